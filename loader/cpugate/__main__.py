@@ -1,0 +1,3 @@
+from cpugate.cli.main import main
+
+main()

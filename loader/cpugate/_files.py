@@ -1,0 +1,69 @@
+"""Reading files that may be anything. Nothing is mapped: a file that shrinks would be SIGBUS."""
+
+from __future__ import annotations
+
+import io
+import os
+import stat
+
+from cpugate._frozen import Frozen
+from cpugate.errors import FileError
+
+Identity = tuple[int, int, int, int, int]
+
+
+def identity(status: os.stat_result) -> Identity:
+    """What changes when a file does. The change time tells a rebuild that kept size and mtime."""
+    # On Windows `st_ctime` is no change time, and `stat` and `fstat` disagree on it.
+    changed = 0 if os.name == "nt" else status.st_ctime_ns
+    return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed)
+
+
+def cause(error: BaseException) -> str:
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def open_regular(path: str) -> io.FileIO:
+    """Open a regular file. A FIFO would block, and a device may act on being opened."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise FileError("not a regular file")
+        nonblocking = getattr(os, "O_NONBLOCK", 0)
+        return io.FileIO(path, opener=lambda name, flags: os.open(name, flags | nonblocking))
+    except (OSError, ValueError) as error:
+        raise FileError(f"can't be read: {cause(error)}") from error
+
+
+class Region(Frozen):
+    """A range of an open file: all of it, a slice of a universal binary, an archive's member."""
+
+    file: io.RawIOBase
+    start: int
+    size: int
+
+    @staticmethod
+    def of(file: io.RawIOBase) -> Region:
+        return Region(file, 0, os.fstat(file.fileno()).st_size)
+
+    def part(self, offset: int, size: int, what: str = "a table") -> Region:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise FileError(
+                f"truncated or damaged: {what} ends at byte {offset + size} of {self.size}"
+            )
+        return Region(self.file, self.start + offset, size)
+
+    def read(self, offset: int, size: int, what: str = "a table") -> bytes:
+        """Exactly these bytes."""
+        self.part(offset, size, what)
+        return self.peek(offset, size)
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """As many of these bytes as lie in the region."""
+        size = min(size, self.size - offset)
+        if size <= 0 or offset < 0:
+            return b""
+        self.file.seek(self.start + offset)
+        data = self.file.read(size) or b""
+        if len(data) < size:
+            raise FileError("the file shrank while it was read")
+        return data

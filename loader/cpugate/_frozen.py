@@ -1,0 +1,61 @@
+"""Immutable values. Importing `dataclasses` would cost more than the rest of a warm start."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar, Self, dataclass_transform
+else:
+
+    def dataclass_transform(**_options):
+        return lambda cls: cls
+
+
+@dataclass_transform(frozen_default=True)
+class Frozen:
+    """A hashable value whose fields are its class's annotations, defaults included."""
+
+    if TYPE_CHECKING:
+        _fields: ClassVar[tuple[str, ...]]
+        _required: ClassVar[frozenset[str]]
+    _fields = ()
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = (*cls._fields, *cls.__annotations__)
+        cls._required = frozenset(name for name in cls._fields if not hasattr(cls, name))
+
+    def __init__(self, *values: object, **named: object) -> None:
+        given = self.__dict__
+        given.update(zip(self._fields, values, strict=False), **named)
+        if (
+            len(given) != len(values) + len(named)
+            or not self._required <= given.keys()
+            or (named and named.keys() - self._fields)
+        ):
+            raise TypeError(f"{type(self).__name__} takes ({', '.join(self._fields)})")
+        self._validate()
+
+    def _validate(self) -> None:
+        """Subclasses refuse impossible values here."""
+
+    def _values(self) -> tuple[Any, ...]:
+        return tuple([getattr(self, name) for name in self._fields])
+
+    def replace(self, **changes: object) -> Self:
+        return type(self)(**{**self.__dict__, **changes})
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"{type(self).__name__} is immutable")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"{type(self).__name__} is immutable")
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash((type(self), self._values()))
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._fields)
+        return f"{type(self).__name__}({fields})"

@@ -1,0 +1,22 @@
+"""Small pieces of wording that messages share."""
+
+from __future__ import annotations
+
+
+def printable(text: str) -> str:
+    """One line with no control characters, so that a file's text can't steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+def parse_version(text: str) -> tuple[int, ...]:
+    """The numbers of '2.17', or nothing if `text` is not a version."""
+    parts = text.split(".")
+    if all(part.isdecimal() and len(part) < 10 for part in parts):
+        return tuple(map(int, parts))
+    return ()

@@ -1,0 +1,1 @@
+"""The compiler driver, and support for setuptools, CMake and Meson."""

@@ -1,0 +1,1 @@
+"""Feature tables, the host, and named and recorded targets."""

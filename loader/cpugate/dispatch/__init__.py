@@ -1,0 +1,1 @@
+"""Operators: their kernels by key, observers, and operators declared in Python."""

@@ -1,0 +1,1 @@
+"""ELF, PE, Mach-O, static archives and wheels, each read as `Library` facts."""

@@ -1,0 +1,1 @@
+"""Judge builds against targets, choose among them, and report."""

@@ -1,0 +1,1 @@
+"""Find plugins, remember their facts, and open the chosen builds."""

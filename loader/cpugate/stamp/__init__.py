@@ -1,0 +1,1 @@
+"""Find records, split them into tables, and read macros as needs."""

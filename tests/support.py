@@ -1,0 +1,101 @@
+"""What tests share: real tools, real builds, and the command line in a process of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+INCLUDE = ROOT / "loader/cpugate/include"
+STAMP = ["-include", str(INCLUDE / "cpugate/stamp.h"), f"-I{INCLUDE}"]
+
+# The Debian package of each tool.
+PACKAGES = {
+    "gcc": "gcc",
+    "g++": "g++",
+    "readelf": "binutils",
+    "objdump": "binutils",
+    "strip": "binutils",
+    "ar": "binutils",
+    "cmake": "cmake",
+    "ninja": "ninja-build",
+    "git": "git",
+    "patchelf": "patchelf",
+    "musl-gcc": "musl-tools",
+    "wine": "wine",
+    "clang-19": "clang-19",
+    "clang++-19": "clang-19",
+    "clang-cl-19": "clang-tools-19",
+    "lld-19": "lld-19",
+    "lld-link-19": "lld-19",
+    "x86_64-w64-mingw32-gcc": "gcc-mingw-w64-x86-64-win32",
+}
+
+
+def lacking(what):
+    """Skip; or fail where every tool is meant to be there."""
+    if os.environ.get("CPUGATE_TEST_NO_SKIP"):
+        pytest.fail(f"needs {what}")
+    pytest.skip(f"needs {what}")
+
+
+def package_of(name):
+    if name in PACKAGES:
+        return PACKAGES[name]
+    if name.startswith(("qemu-", "llvm-")):
+        return "qemu-user" if name[0] == "q" else "llvm-19"
+    triple, _, program = name.rpartition("-")
+    return f"{'g++' if program == 'g++' else 'gcc'}-{triple}"
+
+
+def tool(name):
+    """The path of a program. Without it the test is skipped."""
+    return shutil.which(name) or lacking(f"{name}, from Debian's {package_of(name)}")
+
+
+def run(*command, check=True, env=None, **options):
+    """Run a command. `env` is added to the environment."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        capture_output=True,
+        text=True,
+        errors="backslashreplace",
+        timeout=options.pop("timeout", 600),
+        **options,
+    )
+    assert not check or done.returncode == 0, f"{command}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def cli(*arguments, **options):
+    """Run `cpugate`. Whatever its exit code, it must print no traceback."""
+    done = run(sys.executable, "-m", "cpugate", *arguments, check=False, **options)
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def python(code, *, cpu=None, **options):
+    """Run Python code in a new process, on an emulated x86-64 CPU if one is named."""
+    emulator = [tool("qemu-x86_64"), "-cpu", cpu] if cpu else []
+    return run(*emulator, sys.executable, "-c", code, **options)
+
+
+def compile_to(output, code, *flags, cc="gcc", stamp=True, shared=True, suffix=".c"):
+    """Compile source text. Flags follow the source, so that they may name libraries."""
+    output = Path(output)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    source = output.with_name(output.name + suffix)
+    source.write_text(code)
+    kind = ["-shared"] + ["-fPIC"] * ("windows" not in " ".join(map(str, flags))) if shared else []
+    run(tool(cc), "-O2", *kind, *(STAMP if stamp else []), source, *flags, "-o", output)
+    source.unlink()
+    return output
