@@ -1,0 +1,93 @@
+"""The features of 64-bit and 32-bit ARM.
+
+Words: Linux's `hwcap` and `hwcap2`; `FEAT_*`, macOS's sysctls under `hw.optional.arm`;
+`windows`, the numbers of IsProcessorFeaturePresent; `arm`, the architecture's version.
+"""
+
+from cpugate.cpu.feature import Feature as F
+
+_ = "__ARM_FEATURE_"
+
+# Windows has no number for RDM, FCMA or FRINT: those rows name one whose architecture includes
+# them. macOS 11 has no FEAT_* names, and `detect` stands in for them.
+# fmt: off
+AARCH64 = (
+    F("fp",       "",                    "hwcap:0",  "", "fp"),
+    F("asimd",    "__ARM_NEON __ARM_NEON__", "hwcap:1", "fp", "simd", 0, "neon"),
+    F("crc32",    f"{_}CRC32",           "hwcap:7 FEAT_CRC32:0 windows:31", "", "crc"),
+    F("aes",      f"{_}AES {_}CRYPTO",   "hwcap:3 FEAT_AES:0 windows:30", "asimd", "aes"),
+    F("pmull",    f"{_}AES {_}CRYPTO",   "hwcap:4 FEAT_PMULL:0 windows:30", "aes", "aes"),
+    F("sha1",     f"{_}SHA2 {_}CRYPTO",  "hwcap:5 FEAT_SHA1:0 windows:30", "asimd", "sha2"),
+    F("sha2",     f"{_}SHA2 {_}CRYPTO",  "hwcap:6 FEAT_SHA256:0 windows:30", "sha1", "sha2"),
+    F("sha3",     f"{_}SHA3",            "hwcap:17 FEAT_SHA3:0 windows:64", "sha2", "sha3"),
+    F("sha512",   f"{_}SHA512",          "hwcap:21 FEAT_SHA512:0 windows:65", "sha2", "sha3"),
+    F("sm3",      f"{_}SM3",             "hwcap:18", "asimd", "sm4"),
+    F("sm4",      f"{_}SM4",             "hwcap:19", "asimd", "sm4"),
+    F("atomics",  f"{_}ATOMICS",         "hwcap:8 FEAT_LSE:0 windows:34", "", "lse"),
+    F("asimdrdm", f"{_}QRDMX",           "hwcap:12 FEAT_RDM:0 windows:43", "asimd", "rdma", 0,
+      "rdm"),
+    F("lrcpc",    f"{_}RCPC",            "hwcap:15 FEAT_LRCPC:0 windows:45", "", "rcpc"),
+    F("ilrcpc",   "",                    "hwcap:26 FEAT_LRCPC2:0", "lrcpc", "", 0, "rcpc2"),
+    F("jscvt",    f"{_}JCVT",            "hwcap:13 FEAT_JSCVT:0 windows:44", "fp"),
+    F("fcma",     f"{_}COMPLEX",         "hwcap:14 FEAT_FCMA:0 windows:44", "asimd"),
+    F("frint",    f"{_}FRINT",           "hwcap2:8 FEAT_FRINTTS:0 windows:47 windows:68", "fp"),
+    F("mops",     f"{_}MOPS",            "hwcap2:43 FEAT_MOPS:0", "", "mops"),
+    F("cssc",     f"{_}CSSC",            "hwcap2:34 FEAT_CSSC:0", "", "cssc"),
+    F("fphp",     f"{_}FP16_SCALAR_ARITHMETIC", "hwcap:9 FEAT_FP16:0 windows:67", "fp", "fp16"),
+    F("asimdhp",  f"{_}FP16_VECTOR_ARITHMETIC", "hwcap:10 FEAT_FP16:0 windows:67", "fphp asimd",
+      "fp16"),
+    F("asimdfhm", f"{_}FP16_FML",        "hwcap:23 FEAT_FHM:0", "asimdhp", "fp16fml", 0, "fhm"),
+    F("asimddp",  f"{_}DOTPROD",         "hwcap:20 FEAT_DotProd:0 windows:43", "asimd", "dotprod"),
+    F("bf16",     f"{_}BF16 {_}BF16_SCALAR_ARITHMETIC {_}BF16_VECTOR_ARITHMETIC",
+      "hwcap2:14 FEAT_BF16:0 windows:68", "asimd", "bf16"),
+    F("i8mm",     f"{_}MATMUL_INT8",     "hwcap2:13 FEAT_I8MM:0 windows:66", "asimd", "i8mm"),
+    F("lut",      f"{_}LUT",             "hwcap2:49", "asimd", "lut"),
+    F("faminmax", f"{_}FAMINMAX",        "hwcap2:50", "asimd", "faminmax"),
+    F("f8cvt",    f"{_}FP8",             "hwcap2:51", "asimd", "fp8"),
+    F("sve",      f"{_}SVE",             "hwcap:22 windows:46", "asimdhp", "sve"),
+    F("svebf16",  f"{_}SVE_BF16",        "hwcap2:12 windows:52", "sve bf16", "bf16"),
+    F("svei8mm",  f"{_}SVE_MATMUL_INT8", "hwcap2:9 windows:57", "sve i8mm", "i8mm"),
+    F("svef32mm", f"{_}SVE_MATMUL_FP32", "hwcap2:10 windows:58", "sve", "f32mm"),
+    F("svef64mm", f"{_}SVE_MATMUL_FP64", "hwcap2:11 windows:59", "sve", "f64mm"),
+    F("sve2",     f"{_}SVE2",            "hwcap2:1 windows:47", "sve", "sve2"),
+    F("sveaes",   f"{_}SVE2_AES",        "hwcap2:2 windows:49", "sve2 aes", "sve2-aes"),
+    F("svesha3",  f"{_}SVE2_SHA3",       "hwcap2:5 windows:55", "sve2 sha3", "sve2-sha3"),
+    F("svesm4",   f"{_}SVE2_SM4",        "hwcap2:6 windows:56", "sve2 sm4", "sve2-sm4"),
+    F("svebitperm", f"{_}SVE2_BITPERM",  "hwcap2:4 windows:51", "sve2", "sve2-bitperm"),
+    F("sve2p1",   f"{_}SVE2p1",          "hwcap2:36 windows:48", "sve2", "sve2p1"),
+    F("sme",      f"{_}SME",             "hwcap2:23 FEAT_SME:0 windows:70", "bf16", "sme"),
+    F("sme2",     f"{_}SME2",            "hwcap2:37 FEAT_SME2:0 windows:71", "sme", "sme2"),
+)
+
+ARM = (
+    F("armv5",    "",                    "arm:5"),
+    F("edsp",     f"{_}DSP",             "hwcap:7"),
+    F("armv6",    f"{_}SIMD32",          "arm:6",    "armv5"),
+    F("iwmmxt",   "__IWMMXT__ __IWMMXT2__ __ARM_WMMX", "hwcap:9"),
+    F("vfp",      "",                    "hwcap:6",  "", "fp"),
+    F("armv7",    "",                    "arm:7",    "armv6"),
+    F("vfpv3",    "",                    "hwcap:13", "vfp"),
+    F("vfpd32",   "",                    "hwcap:19", "vfpv3"),
+    # Linux has no bit for half-precision conversion, which is part of VFPv4.
+    F("vfphalf",  "",                    "hwcap:16", "vfpv3"),
+    F("vfpv4",    f"{_}FMA",             "hwcap:16", "vfphalf"),
+    F("idiva",    f"{_}IDIV",            "hwcap:17", "", "", 0, "idiv"),
+    # A 32-bit kernel says "v7" of an ARMv8 CPU, but reports its CRC32.
+    F("armv8",    f"{_}NUMERIC_MAXMIN {_}DIRECTED_ROUNDING", "arm:8 hwcap2:4", "armv7"),
+    F("neon",     "__ARM_NEON __ARM_NEON__", "hwcap:12", "vfpd32", "simd", 0, "asimd"),
+    F("crc32",    f"{_}CRC32",           "hwcap2:4", "armv8"),
+    F("aes",      f"{_}AES {_}CRYPTO",   "hwcap2:0", "neon", "crypto"),
+    F("pmull",    f"{_}AES {_}CRYPTO",   "hwcap2:1", "aes", "crypto"),
+    F("sha1",     f"{_}SHA2 {_}CRYPTO",  "hwcap2:2", "neon", "crypto"),
+    F("sha2",     f"{_}SHA2 {_}CRYPTO",  "hwcap2:3", "sha1", "crypto"),
+    # Nor for RDM, which every CPU with half precision or the dot product has.
+    F("asimdrdm", f"{_}QRDMX",           "hwcap:23 hwcap:24", "neon"),
+    F("fphp",     f"{_}FP16_SCALAR_ARITHMETIC", "hwcap:22", "armv8 vfpv4", "", 0, "fp16"),
+    F("asimdhp",  f"{_}FP16_VECTOR_ARITHMETIC", "hwcap:23", "fphp neon"),
+    F("asimdfhm", f"{_}FP16_FML",        "hwcap:25", "asimdhp"),
+    F("asimddp",  f"{_}DOTPROD",         "hwcap:24", "armv8 neon", "", 0, "dotprod"),
+    F("asimdbf16", f"{_}BF16 {_}BF16_SCALAR_ARITHMETIC {_}BF16_VECTOR_ARITHMETIC", "hwcap:26",
+      "armv8 neon", "", 0, "bf16"),
+    F("i8mm",     f"{_}MATMUL_INT8",     "hwcap:27", "armv8 neon"),
+)
+# fmt: on

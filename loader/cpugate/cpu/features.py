@@ -1,0 +1,82 @@
+"""Sets of features: names, prerequisites and ranks, for one family of architectures."""
+
+from __future__ import annotations
+
+from cpugate.errors import ConfigError, unknown_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+    from cpugate.cpu.feature import Feature
+
+FAMILIES = ("x86", "aarch64", "arm", "power")
+
+
+def _squeeze(name: str) -> str:
+    return "".join(char for char in name.lower() if char not in "_-. ")
+
+
+class FeatureTable:
+    def __init__(self, rows: tuple[Feature, ...]) -> None:
+        self.rows = {row.name: row for row in rows}
+        self._ranks = {name: rank for rank, name in enumerate(self.rows)}
+
+    def find(self, spelling: str) -> str | None:
+        """The name of the feature that `spelling` means, in any common spelling."""
+        wanted = _squeeze(spelling)
+        for row in self.rows.values():
+            if wanted == _squeeze(row.name):
+                return row.name
+        for row in self.rows.values():
+            if wanted in map(_squeeze, f"{row.flag} {row.spellings}".split()):
+                return row.name
+        return None
+
+    def named(self, spelling: str) -> str:
+        name = self.find(spelling)
+        if name is None:
+            raise ConfigError(unknown_name("CPU feature", spelling, self.rows))
+        return name
+
+    def with_prerequisites(self, names: Iterable[str]) -> frozenset[str]:
+        """What code that uses `names` may rely on."""
+        found = set(names)
+        for row in reversed(self.rows.values()):
+            if row.name in found:
+                found.update(row.requires.split())
+        return frozenset(found)
+
+    def usable(self, names: Iterable[str]) -> frozenset[str]:
+        """Those of `names` whose prerequisites are all there."""
+        offered, kept = set(names), set[str]()
+        for row in self.rows.values():
+            if row.name in offered and kept.issuperset(row.requires.split()):
+                kept.add(row.name)
+        return frozenset(kept)
+
+    def best_first(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=self._ranks.__getitem__, reverse=True)
+
+    def worth(self, names: Iterable[str]) -> tuple[int, ...]:
+        """A sort key under which a strict superset is always greater."""
+        return tuple(self._ranks[name] for name in self.best_first(names))
+
+
+_tables: dict[str, FeatureTable] = {}
+
+
+def feature_table(family: str) -> FeatureTable:
+    """A family's table, imported at first use. It is empty for s390, RISC-V and the like."""
+    if family not in _tables:
+        rows: tuple[Feature, ...] = ()
+        if family == "x86":
+            from cpugate.cpu.x86_features import FEATURES as rows
+        elif family == "aarch64":
+            from cpugate.cpu.arm_features import AARCH64 as rows
+        elif family == "arm":
+            from cpugate.cpu.arm_features import ARM as rows
+        elif family == "power":
+            from cpugate.cpu.power_features import FEATURES as rows
+        _tables[family] = FeatureTable(rows)
+    return _tables[family]

@@ -1,0 +1,84 @@
+"""A machine that binaries are judged against."""
+
+from __future__ import annotations
+
+from cpugate._frozen import Frozen
+from cpugate._text import dotted, parse_version
+from cpugate.cpu.architectures import Architecture
+from cpugate.cpu.features import feature_table
+from cpugate.errors import ConfigError, unknown_name
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+SYSTEMS = ("linux", "windows", "macos", "android", "ios", "freebsd", "netbsd", "openbsd", "cygwin")
+C_LIBRARIES = ("glibc", "musl")
+
+
+class System(Frozen):
+    """What lies between the CPU and a library. An empty field is not known."""
+
+    os: str = ""
+    libc: str = ""
+    libc_version: tuple[int, ...] = ()
+    page_size: int = 0
+    float_abi: str = ""  # "hard" or "soft", on 32-bit ARM
+
+    def over(self, other: System) -> System:
+        """These facts, with those of `other` where they are not known."""
+        if self.libc and self.libc != other.libc:
+            other = other.replace(libc_version=())
+        return System(*(a or b for a, b in zip(self._values(), other._values(), strict=True)))
+
+    @property
+    def libc_text(self) -> str:
+        return f"{self.libc} {dotted(self.libc_version)}".strip()
+
+
+def describe_system(
+    os: str = "", libc: str = "", page_size: int = 0, float_abi: str = ""
+) -> System:
+    """A system from a user's words: "Linux", "glibc 2.28", 65536, "hard"."""
+    os = {"darwin": "macos", "win32": "windows"}.get(os.lower(), os.lower())
+    name, _, version = libc.lower().replace("-", " ").strip().partition(" ")
+    for kind, value, known in (
+        ("operating system", os, SYSTEMS),
+        ("C library", name, C_LIBRARIES),
+        ("float ABI", float_abi.lower(), ("hard", "soft")),
+    ):
+        if value and value not in known:
+            raise ConfigError(f"{unknown_name(kind, value, known)} (known: {', '.join(known)})")
+    numbers = parse_version(version.strip())
+    if version and not numbers:
+        raise ConfigError(f"{libc!r} is no C library and version, such as 'glibc-2.28'")
+    if page_size and (page_size < 4096 or page_size & (page_size - 1)):
+        raise ConfigError(f"a page size is a power of two from 4096 up, not {page_size}")
+    return System(os or ("linux" if name else ""), name, numbers, page_size, float_abi.lower())
+
+
+class Target(Frozen):
+    """The host, a recorded host or a named CPU."""
+
+    name: str
+    architecture: Architecture
+    features: frozenset[str]
+    sve_bits: int = 0
+    system: System = System()
+    # Features that the CPU has but may not use, each with the end of "The CPU has it, but ...".
+    withheld: tuple[tuple[str, str], ...] = ()
+    is_host: bool = False
+
+    @property
+    def arch(self) -> str:
+        return self.architecture.name
+
+    def without(self, names: Iterable[str], why: str = "") -> Target:
+        """This target less `names` and all that depends on them."""
+        kept = feature_table(self.architecture.family).usable(self.features.difference(names))
+        withheld = tuple((name, why) for name in sorted(self.features - kept) if why)
+        return self.replace(
+            features=kept,
+            sve_bits=self.sve_bits if "sve" in kept else 0,
+            withheld=self.withheld + withheld,
+        )
