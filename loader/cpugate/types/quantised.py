@@ -1,0 +1,270 @@
+"""Numbers of a few bits, and the integers that they are packed into."""
+
+from __future__ import annotations
+
+from cpugate._frozen import Frozen
+from cpugate.errors import SchemaError
+from cpugate.types.base import Primitive, Type, integer_range
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Quantised(Type):
+    """A number that has no address of its own. Alone, it travels as its compute type."""
+
+    @property
+    def width(self) -> int:
+        """Its bits when packed."""
+        raise NotImplementedError
+
+    @property
+    def lowered(self) -> Type:
+        return self.compute_type
+
+    def pack(self, values: Any) -> Any:
+        """The bit pattern of each value, as an array of u64."""
+        from cpugate.types import packing
+
+        return packing.encode(self, values)
+
+    def unpack(self, patterns: Any) -> Any:
+        """The value of each bit pattern, as an array of the compute type."""
+        from cpugate.types import packing
+
+        return packing.decode(self, patterns)
+
+
+class QuantInt(Quantised):
+    bits: int
+    signed: bool = True
+
+    def _validate(self) -> None:
+        if not 1 <= self.bits <= 32:
+            raise SchemaError(f"a quantised integer has 1 to 32 bits, not {self.bits}")
+
+    @property
+    def width(self) -> int:
+        return self.bits
+
+    @property
+    def range(self) -> range:
+        return integer_range(self.bits, self.signed)
+
+    @property
+    def compute_type(self) -> Type:
+        return Primitive("i32" if self.signed else "u32")
+
+    def __str__(self) -> str:
+        return f"q{'i' if self.signed else 'u'}{self.bits}"
+
+
+class QuantFixed(Quantised):
+    digits: QuantInt
+    compute: Primitive
+    scale: float
+
+    def _validate(self) -> None:
+        self.__dict__["scale"] = float(self.scale)
+        if self.compute.name not in ("f32", "f64"):
+            raise SchemaError(f"fixed point is computed as f32 or f64, not {self.compute}")
+        if not 1e-38 < self.scale < 1e38:
+            raise SchemaError(f"a scale lies between 1e-38 and 1e38, not at {self.scale}")
+
+    @property
+    def width(self) -> int:
+        return self.digits.bits
+
+    @property
+    def compute_type(self) -> Type:
+        return self.compute
+
+    def __str__(self) -> str:
+        return f"qfx(d={self.digits} c={self.compute} s={self.scale!r})"
+
+
+class QuantFloat(Quantised):
+    digits: QuantInt
+    exponent: QuantInt
+    compute: Primitive = Primitive("f32")
+
+    def _validate(self) -> None:
+        if self.compute.name != "f32":
+            raise SchemaError(f"a quantised float is computed as f32, not {self.compute}")
+        if self.exponent.signed or self.exponent.bits > 8:
+            raise SchemaError(f"an exponent is unsigned, of at most 8 bits, not {self.exponent}")
+        if not 1 <= self.fraction_bits <= 23:
+            raise SchemaError(f"a quantised float has 1 to 23 bits besides its sign: {self.digits}")
+
+    @property
+    def fraction_bits(self) -> int:
+        return self.digits.bits - self.digits.signed
+
+    @property
+    def width(self) -> int:
+        return self.exponent.bits + self.digits.bits
+
+    @property
+    def compute_type(self) -> Type:
+        return self.compute
+
+    def __str__(self) -> str:
+        return f"qfl(d={self.digits} e={self.exponent} c={self.compute})"
+
+
+class Field(Frozen):
+    """A named member of a struct or a bit struct."""
+
+    name: str
+    type: Type
+
+    def _validate(self) -> None:
+        if not (self.name.isidentifier() and self.name.isascii()):
+            raise SchemaError(f"{self.name!r} can't name a member")
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def require_distinct(names: list[str], owner: str) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise SchemaError(f"{owner} has the name {name!r} twice")
+        seen.add(name)
+
+
+class SharedExponent(Frozen):
+    """Floats of a bit struct that store one exponent, just before the first of them."""
+
+    fields: tuple[Field, ...]
+
+    def _validate(self) -> None:
+        self.__dict__["fields"] = tuple(self.fields)
+        if len(self.floats) < max(len(self.fields), 1):
+            raise SchemaError(
+                "an exponent is shared by one or more quantised floats, and no others"
+            )
+        if len({each.exponent for each in self.floats}) > 1:
+            raise SchemaError("floats that share an exponent must agree on its type")
+
+    @property
+    def floats(self) -> list[QuantFloat]:
+        return [field.type for field in self.fields if isinstance(field.type, QuantFloat)]
+
+    @property
+    def width(self) -> int:
+        return self.floats[0].exponent.bits + sum(each.digits.bits for each in self.floats)
+
+    def __str__(self) -> str:
+        return f"shared{{{', '.join(map(str, self.fields))}}}"
+
+
+class Packed(Type):
+    """Quantised numbers in one physical integer, from bit 0 up, without gaps."""
+
+    physical: Primitive
+
+    def _require_room(self, bits: int) -> None:
+        if self.physical.is_float or self.physical.bits < 8:
+            raise SchemaError(f"a physical type is an integer of 8 bits or more: {self.physical}")
+        if bits > self.physical.bits:
+            raise SchemaError(f"{bits} bits do not fit in {self.physical}")
+
+    @property
+    def lowered(self) -> Type:
+        return self.physical
+
+    def pack(self, values: Any) -> Any:
+        """An array of the physical type."""
+        raise NotImplementedError
+
+    def unpack(self, words: Any) -> Any:
+        raise NotImplementedError
+
+
+class BitStruct(Packed):
+    members: tuple[Field | SharedExponent, ...]
+
+    def _validate(self) -> None:
+        self.__dict__["members"] = tuple(self.members)
+        if not self.members:
+            raise SchemaError("a bit struct has at least one member")
+        require_distinct([field.name for field in self.fields], "a bit struct")
+        self._require_room(sum(map(member_width, self.members)))
+
+    @property
+    def fields(self) -> list[Field]:
+        groups = (m.fields if isinstance(m, SharedExponent) else (m,) for m in self.members)
+        return [field for group in groups for field in group]
+
+    @property
+    def leaf_count(self) -> int:
+        return len(self.fields)
+
+    @property
+    def compute_type(self) -> Type:
+        from cpugate.types.compound import Struct
+
+        return Struct(tuple(Field(field.name, field.type.compute_type) for field in self.fields))
+
+    def pack(self, values: Any) -> Any:
+        """Words from a structured array, a mapping of arrays, or a tuple of them."""
+        from cpugate.types import packing
+
+        return packing.pack_struct(self, values)
+
+    def unpack(self, words: Any) -> Any:
+        """A structured array of the compute type."""
+        from cpugate.types import packing
+
+        return packing.unpack_struct(self, words)
+
+    def __str__(self) -> str:
+        return f"bs({', '.join(map(str, self.members))} p={self.physical})"
+
+
+def member_width(member: Field | SharedExponent) -> int:
+    if isinstance(member, SharedExponent):
+        return member.width
+    if not isinstance(member.type, Quantised):
+        raise SchemaError(f"a bit struct's members are quantised, and {member} is not")
+    return member.type.width
+
+
+class QuantArray(Packed):
+    element: QuantInt | QuantFixed
+    count: int
+
+    def _validate(self) -> None:
+        if not isinstance(self.element, QuantInt | QuantFixed):
+            raise SchemaError(f"a quantised array holds integers or fixed point: {self.element}")
+        if self.count < 1:
+            raise SchemaError("a quantised array has at least one element")
+        self._require_room(self.element.width * self.count)
+
+    @property
+    def leaf_count(self) -> int:
+        return self.count
+
+    @property
+    def compute_type(self) -> Type:
+        from cpugate.types.compound import Tensor
+
+        return Tensor(self.element.compute_type, (self.count,))
+
+    def pack(self, values: Any) -> Any:
+        """Words from values whose last dimension is a multiple of `count`."""
+        from cpugate.types import packing
+
+        return packing.pack_array(self, values)
+
+    def unpack(self, words: Any) -> Any:
+        """The values, with the last dimension `count` times as long."""
+        from cpugate.types import packing
+
+        return packing.unpack_array(self, words)
+
+    def __str__(self) -> str:
+        return f"qa({self.element}x{self.count} p={self.physical})"
