@@ -1,0 +1,27 @@
+"""What a stamp says, once read."""
+
+from __future__ import annotations
+
+from cpugate._frozen import Frozen
+
+PLUGIN_ABI = 1
+
+
+class OperatorRecord(Frozen):
+    name: str
+    schema: str  # canonical text, unless there is a problem
+    location: str  # file:line
+    problem: str = ""
+
+
+class Stamp(Frozen):
+    """The union of a binary's tables."""
+
+    units: int = 0  # tables that count as evidence; 0 means unstamped
+    features: frozenset[str] = frozenset()
+    guarded: frozenset[str] = frozenset()  # of units that the library itself checks for
+    sve_bits: tuple[int, ...] = ()
+    os: str = ""
+    unreadable: str = ""  # why it can't be read in full
+    plugin_abi: int = 0
+    operators: tuple[OperatorRecord, ...] = ()

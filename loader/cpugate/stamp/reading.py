@@ -1,0 +1,135 @@
+"""Split records into tables, one for each translation unit, and read their macros as needs."""
+
+from __future__ import annotations
+
+from cpugate._text import dotted, parse_version
+from cpugate.cpu.features import feature_table
+from cpugate.stamp import macros
+from cpugate.stamp.facts import Stamp
+from cpugate.stamp.operators import PLUGIN_RECORDS, read_plugin
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from cpugate.cpu.architectures import Architecture
+
+Table = dict[str, str]
+_BYTE_ORDERS = {"1234": "little", "4321": "big"}
+
+
+class _Unreadable(Exception):
+    pass
+
+
+def read_stamp(records: Sequence[str], architecture: Architecture) -> Stamp:
+    """What `records` mean in a binary whose headers say `architecture`."""
+    tables = _split(records)
+    # A binary may carry another architecture's binary as data.
+    own = [(table, count) for table, count in tables if _belongs(table, architecture)]
+    problems = []
+    if tables and not own:
+        problems.append(f"its stamp was not made for {architecture.name}, as its headers were")
+    needed, guarded, widths, units, system = set[str](), set[str](), set[int](), 0, ""
+    for table, count in own:
+        is_guarded = macros.GUARDED_RECORD in table
+        features = guarded if is_guarded else needed
+        features.update(_flagged_features(table, architecture.family))
+        try:
+            features.update(_numbered_features(table, architecture.family))
+            if not is_guarded:
+                widths.add(_number(table, "__ARM_FEATURE_SVE_BITS"))
+            _require_known_version(table, architecture.family)
+        except _Unreadable as error:
+            problems.append(str(error))
+        if not is_guarded and macros.TF_VERSION_RECORD in table:
+            units += count
+        system = system or _system(table)
+    close = feature_table(architecture.family).with_prerequisites
+    return Stamp(
+        units,
+        close(needed),
+        close(guarded) - close(needed),
+        tuple(sorted(widths - {0})),
+        system,
+        problems[0] if problems else "",
+        *read_plugin(records),
+    )
+
+
+def _split(records: Sequence[str]) -> list[tuple[Table, int]]:
+    """The distinct tables, each with the number of units that have it."""
+    runs: list[list[str]] = [[]]
+    for record in records:
+        if record.startswith(macros.TF_VERSION_RECORD + "="):
+            runs.append([])
+        if not record.startswith(PLUGIN_RECORDS):
+            runs[-1].append(record)
+    counts: dict[tuple[str, ...], int] = {}
+    for run in map(tuple, filter(None, runs)):
+        counts[run] = counts.get(run, 0) + 1
+    return [(dict(record.partition("=")[::2] for record in run), n) for run, n in counts.items()]
+
+
+def _belongs(table: Table, architecture: Architecture) -> bool:
+    families = [
+        family
+        for family, names in macros.FAMILY_MACROS.items()
+        if not table.keys().isdisjoint(names.split())
+    ]
+    order = _BYTE_ORDERS.get(table.get("__BYTE_ORDER__", ""), architecture.byte_order)
+    return order == architecture.byte_order and families in ([], [architecture.family])
+
+
+def _system(table: Table) -> str:
+    names = macros.SYSTEM_MACROS
+    return next((names[macro] for macro in names if table.get(macro, "0") != "0"), "")
+
+
+def _flagged_features(table: Table, family: str) -> list[str]:
+    defined = {macro for macro in table if macros.SLIPS.get(macro) not in table}
+    rows = feature_table(family).rows.values()
+    features = [row.name for row in rows if not defined.isdisjoint(row.macros.split())]
+    if family == "x86" and "_MSC_VER" in defined and "__clang__" not in defined:
+        for macro in defined & macros.MSVC_IMPLIES.keys():
+            features += macros.MSVC_IMPLIES[macro].split()
+    return features
+
+
+def _numbered_features(table: Table, family: str) -> list[str]:
+    if family == "x86":
+        return ["sse", "sse2"][: _number(table, "_M_IX86_FP")]
+    if family != "arm":
+        return []
+    version, precisions = _number(table, "__ARM_ARCH"), _number(table, "__ARM_FP")
+    major = version // 100 or version  # 8.1 may be written 801
+    features = [f"armv{min(major, 8)}"] if major >= 5 else []
+    if precisions:
+        features.append("vfphalf" if precisions & 2 else "vfp")
+    return features
+
+
+def _number(table: Table, macro: str) -> int:
+    text = table.get(macro, "0")
+    try:
+        return abs(int(text.strip("()").rstrip("uUlL")[:20], 0))
+    except ValueError:
+        raise _Unreadable(f"its stamp says {macro}={text[:40]}, which is no number") from None
+
+
+def _require_known_version(table: Table, family: str) -> None:
+    for record, ours in (
+        (macros.TF_VERSION_RECORD, macros.TF_VERSION),
+        (macros.OWN_VERSION_RECORD, macros.OWN_VERSION),
+    ):
+        text = table.get(record, dotted(ours))
+        version = parse_version(text)
+        if version and version <= ours:
+            continue
+        later = f"its stamp has {record}={text[:40]}, and this cpugate reads {dotted(ours)}"
+        # A later major version has dropped macros, so that their absence proves nothing.
+        if version[:1] != ours[:1]:
+            raise _Unreadable(f"{later}; upgrade cpugate")
+        strange = sorted(table.keys() - macros.known_macros(family))
+        if strange:
+            raise _Unreadable(f"{later}, which has no {strange[0][:80]}; upgrade cpugate")
