@@ -1,0 +1,238 @@
+/* A Kernel calls one native function. An Operator calls its best kernel directly, and leaves
+ * every other case to its dispatcher, which is Python. */
+#include "binder.h"
+
+/* Releasing the GIL costs about as much as a kernel spends on a few hundred bytes. */
+enum { LONG_CALL_BYTES = 32 << 10 };
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    Binder *binder;
+    PyObject *key;
+    cpugate_kernel function;
+    void *data;
+    unsigned flags;
+} Kernel;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    Kernel *direct; /* NULL unless the best kernel is native, and open */
+    PyObject *dispatcher;
+} Operator;
+
+static int detour;      /* some observer or some cap exists */
+static PyObject *route; /* asked, during a detour, whether this call must take it */
+
+static PyObject *new_array(Binder *binder, Parameter *result, Frame *frame, cpugate_value *value) {
+    PyObject *shape = PyTuple_New(result->rank);
+    for (int axis = 0; shape && axis < result->rank; axis++) {
+        Dimension dimension = result->dimensions[axis];
+        int64_t named = dimension.name < 0 ? 1 : frame->dimensions[dimension.name];
+        PyObject *extent = named > INT64_MAX / dimension.factor ? PyErr_NoMemory()
+                                                                : PyLong_FromLongLong(named * dimension.factor);
+        if (extent) PyTuple_SET_ITEM(shape, axis, extent);
+        else Py_CLEAR(shape);
+    }
+    PyObject *array = shape ? PyObject_CallOneArg(result->helper, shape) : NULL;
+    Py_XDECREF(shape);
+    if (array && bind_array(binder, result, frame, array, &value->array)) Py_CLEAR(array);
+    return array;
+}
+
+static PyObject *new_struct(const Parameter *result, cpugate_value *value) {
+    PyObject *bytes = PyByteArray_FromStringAndSize(NULL, result->size);
+    if (bytes) value->pointer = memset(PyByteArray_AS_STRING(bytes), 0, (size_t)result->size);
+    return bytes;
+}
+
+static PyObject *outcome(const Kernel *kernel, int status, const char *message) {
+    if (status == CPUGATE_DECLINED) Py_RETURN_NOTIMPLEMENTED;
+    if (*message)
+        return PyErr_Format(KernelError, "%U (%U): %.511s", kernel->binder->name, kernel->key, message);
+    return PyErr_Format(KernelError, "%U (%U) failed with status %d", kernel->binder->name, kernel->key, status);
+}
+
+/* Returns NotImplemented if the kernel declines. */
+static inline PyObject *run(Kernel *kernel, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+    Binder *binder = kernel->binder;
+    Parameter *result = &binder->parameters[binder->count];
+    Frame frame;
+    char message[MESSAGE_CAPACITY];
+    cpugate_call call = {CPUGATE_ABI_VERSION, sizeof call,  {.reserved = {0}}, frame.values,
+                         kernel->data,        message,      sizeof message};
+    PyObject *room = NULL, *answer = NULL;
+    int status;
+    *message = 0;
+    open_frame(&frame);
+    if ((binder->count || PyVectorcall_NARGS(nargsf) || keywords) &&
+        bind_arguments(binder, &frame, args, nargsf, keywords))
+        goto done;
+    if (result->kind == ARRAY_KIND && !(room = new_array(binder, result, &frame, &call.result))) goto done;
+    if (result->kind == STRUCT_KIND && !(room = new_struct(result, &call.result))) goto done;
+
+    if (frame.bytes < LONG_CALL_BYTES && !(kernel->flags & CPUGATE_LONG_RUNNING)) {
+        status = kernel->function(&call);
+    } else {
+        Py_BEGIN_ALLOW_THREADS
+        status = kernel->function(&call);
+        Py_END_ALLOW_THREADS
+    }
+
+    if (status != CPUGATE_OK) answer = outcome(kernel, status, message);
+    else if (result->kind == VOID_KIND) answer = Py_NewRef(Py_None);
+    else if (result->kind == ARRAY_KIND) answer = Py_NewRef(room);
+    else if (result->kind == STRUCT_KIND) answer = PyObject_CallOneArg(result->helper, room);
+    else answer = box_scalar(result, &call.result);
+done:
+    close_frame(&frame);
+    Py_XDECREF(room);
+    return answer;
+}
+
+static PyObject *kernel_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+    return run((Kernel *)self, args, nargsf, keywords);
+}
+
+/* Kernel(binder, key, function, data, flags) */
+static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *binder, *key;
+    unsigned long long function, data;
+    unsigned flags;
+    if (!PyArg_ParseTuple(args, "O!UKKI", &BinderType, &binder, &key, &function, &data, &flags)) return NULL;
+    Kernel *kernel = (Kernel *)type->tp_alloc(type, 0);
+    if (!kernel) return NULL;
+    kernel->vectorcall = kernel_call;
+    kernel->binder = (Binder *)Py_NewRef(binder);
+    kernel->key = Py_NewRef(key);
+    kernel->function = (cpugate_kernel)(uintptr_t)function;
+    kernel->data = (void *)(uintptr_t)data;
+    kernel->flags = flags;
+    return (PyObject *)kernel;
+}
+
+static void kernel_dealloc(PyObject *self) {
+    Py_DECREF(((Kernel *)self)->binder);
+    Py_DECREF(((Kernel *)self)->key);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *kernel_repr(PyObject *self) {
+    return PyUnicode_FromFormat("<kernel %U of %U>", ((Kernel *)self)->key, ((Kernel *)self)->binder->name);
+}
+
+static PyTypeObject KernelType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "cpugate._native.Kernel",
+    .tp_basicsize = sizeof(Kernel),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Kernel, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = kernel_new,
+    .tp_dealloc = kernel_dealloc,
+    .tp_repr = kernel_repr,
+};
+
+static PyObject *dispatch(Operator *op, const char *method, PyObject *const *args, size_t nargsf,
+                          PyObject *keywords) {
+    PyObject *bound = PyObject_GetAttrString(op->dispatcher, method);
+    PyObject *answer = bound ? PyObject_Vectorcall(bound, args, nargsf, keywords) : NULL;
+    Py_XDECREF(bound);
+    return answer;
+}
+
+static int must_detour(void) {
+    PyObject *answer = PyObject_CallNoArgs(route);
+    Py_XDECREF(answer); /* only its identity is used, and False outlives us */
+    return answer ? answer != Py_False : -1;
+}
+
+static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+    Operator *op = (Operator *)self;
+    int aside = detour ? must_detour() : 0;
+    if (aside || !op->direct) return aside < 0 ? NULL : dispatch(op, "_call", args, nargsf, keywords);
+    /* Another thread may replace it while this one has released the GIL. */
+    Kernel *kernel = (Kernel *)Py_NewRef(op->direct);
+    PyObject *answer = run(kernel, args, nargsf, keywords);
+    Py_DECREF(kernel);
+    if (answer != Py_NotImplemented) return answer;
+    Py_DECREF(answer);
+    return dispatch(op, "_call_after_decline", args, nargsf, keywords);
+}
+
+/* Operator(dispatcher). The registry keeps both for good, so their cycle needs no collector. */
+static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *dispatcher;
+    if (!PyArg_ParseTuple(args, "O", &dispatcher)) return NULL;
+    Operator *op = (Operator *)type->tp_alloc(type, 0);
+    if (!op) return NULL;
+    op->vectorcall = operator_call;
+    op->dispatcher = Py_NewRef(dispatcher);
+    return (PyObject *)op;
+}
+
+static void operator_dealloc(PyObject *self) {
+    Py_XDECREF(((Operator *)self)->direct);
+    Py_DECREF(((Operator *)self)->dispatcher);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyObject *operator_repr(PyObject *self) { return PyObject_Repr(((Operator *)self)->dispatcher); }
+
+static PyObject *forward(PyObject *self, void *name) {
+    return PyObject_GetAttrString(((Operator *)self)->dispatcher, name);
+}
+
+static PyObject *operator_reduce(PyObject *self, PyObject *Py_UNUSED(args)) {
+    return dispatch((Operator *)self, "_reduce", NULL, 0, NULL);
+}
+
+static PyObject *operator_set_direct(PyObject *self, PyObject *kernel) {
+    Kernel *direct = Py_IS_TYPE(kernel, &KernelType) ? (Kernel *)Py_NewRef(kernel) : NULL;
+    Py_XSETREF(((Operator *)self)->direct, direct);
+    Py_RETURN_NONE;
+}
+
+static PyGetSetDef operator_attributes[] = {
+    {"name", forward, NULL, NULL, "name"},
+    {"schema", forward, NULL, NULL, "schema"},
+    {"kernels", forward, NULL, NULL, "kernels"},
+    {"key", forward, NULL, NULL, "key"},
+    {"override", forward, NULL, NULL, "override"},
+    {"__name__", forward, NULL, NULL, "short_name"},
+    {"__doc__", forward, NULL, NULL, "documentation"},
+    {"__signature__", forward, NULL, NULL, "signature"},
+    {NULL, NULL, NULL, NULL, NULL},
+};
+
+static PyMethodDef operator_methods[] = {
+    {"_set_direct", operator_set_direct, METH_O, NULL},
+    {"__reduce__", operator_reduce, METH_NOARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyTypeObject OperatorType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "cpugate._native.Operator",
+    .tp_basicsize = sizeof(Operator),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Operator, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = operator_new,
+    .tp_dealloc = operator_dealloc,
+    .tp_repr = operator_repr,
+    .tp_getset = operator_attributes,
+    .tp_methods = operator_methods,
+};
+
+static PyObject *set_detour(PyObject *Py_UNUSED(module), PyObject *question) {
+    detour = question != Py_None;
+    if (detour) Py_XSETREF(route, Py_NewRef(question));
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {{"set_detour", set_detour, METH_O, NULL}, {NULL, NULL, 0, NULL}};
+
+int add_callables(PyObject *module) {
+    return PyModule_AddFunctions(module, functions) || PyModule_AddType(module, &KernelType) ||
+           PyModule_AddType(module, &OperatorType);
+}

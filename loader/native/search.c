@@ -1,0 +1,142 @@
+/* Finds a needle in a range of a file, with one small buffer and without the GIL. */
+#include "native.h"
+
+#ifdef _WIN32
+#include <windows.h>
+#endif
+
+/* A chunk is searched while it is still in the second-level cache. */
+enum { CHUNK = 256 << 10, BLOCK = 256, MIN_NEEDLE = 5, MAX_NEEDLE = 64 };
+typedef enum { DONE, OUT_OF_MEMORY, READ_FAILED, FILE_SHRANK } Outcome;
+
+typedef struct {
+    const char *needle;
+    Py_ssize_t needle_size, count, capacity, limit;
+    int64_t *offsets;
+} Search;
+
+static Py_ssize_t read_at(Py_ssize_t handle, char *buffer, Py_ssize_t size, int64_t offset) {
+#ifdef _WIN32
+    OVERLAPPED place = {0};
+    DWORD got = 0;
+    place.Offset = (DWORD)offset;
+    place.OffsetHigh = (DWORD)(offset >> 32);
+    if (ReadFile((HANDLE)handle, buffer, (DWORD)size, &got, &place)) return got;
+    errno = EIO;
+    return GetLastError() == ERROR_HANDLE_EOF ? 0 : -1;
+#else
+    Py_ssize_t got;
+    do got = pread((int)handle, buffer, (size_t)size, (off_t)offset);
+    while (got < 0 && errno == EINTR);
+    return got;
+#endif
+}
+
+/* Wherever a needle starts, its bytes 2-3 or its bytes 3-4 lie at an even offset. So one load
+ * and two 16-bit comparisons clear a whole vector. This covers the needles that start in `block`,
+ * and reads two bytes past it. */
+static int may_start_in(const char *block, uint16_t even, uint16_t odd) {
+#ifdef __GNUC__
+    typedef uint16_t Pairs __attribute__((vector_size(16)));
+    Pairs pairs, hits = {0};
+    uint64_t halves[2];
+    _Pragma("GCC unroll 16") for (int at = 2; at < BLOCK + 2; at += 16) {
+        memcpy(&pairs, block + at, sizeof pairs);
+        hits |= (Pairs)(pairs == even) | (Pairs)(pairs == odd);
+    }
+    memcpy(halves, &hits, sizeof halves);
+    /* The last start is odd, so its pair is the one after these. */
+    return (halves[0] | halves[1]) || !memcmp(block + BLOCK + 2, &odd, 2);
+#else
+    uint16_t pairs[BLOCK / 2], hits = 0;
+    memcpy(pairs, block + 2, sizeof pairs);
+    for (int i = 0; i < BLOCK / 2; i++) hits |= (pairs[i] == even) | (pairs[i] == odd);
+    return hits || !memcmp(block + BLOCK + 2, &odd, 2);
+#endif
+}
+
+static int keep(Search *search, int64_t offset) {
+    if (search->count == search->capacity) {
+        Py_ssize_t capacity = 2 * search->capacity + 64;
+        int64_t *grown = PyMem_RawRealloc(search->offsets, (size_t)capacity * sizeof *grown);
+        if (!grown) return -1;
+        search->offsets = grown;
+        search->capacity = capacity;
+    }
+    search->offsets[search->count++] = offset;
+    return 0;
+}
+
+static int search_chunk(Search *search, const char *chunk, Py_ssize_t size, int64_t position) {
+    const char *needle = search->needle;
+    Py_ssize_t starts = size - search->needle_size + 1;
+    uint16_t even, odd;
+    memcpy(&even, needle + 2, 2);
+    memcpy(&odd, needle + 3, 2);
+    for (Py_ssize_t block = 0; block < starts; block += BLOCK) {
+        if (block + BLOCK <= starts && !may_start_in(chunk + block, even, odd)) continue;
+        for (Py_ssize_t at = block; at < Py_MIN(block + BLOCK, starts); at++)
+            if (chunk[at + 2] == needle[2] && search->count < search->limit &&
+                !memcmp(chunk + at, needle, (size_t)search->needle_size) && keep(search, position + at))
+                return -1;
+    }
+    return 0;
+}
+
+static Outcome search_file(Search *search, Py_ssize_t handle, int64_t position, int64_t stop) {
+    char *chunk = PyMem_RawMalloc(CHUNK + MAX_NEEDLE);
+    Outcome outcome = chunk ? DONE : OUT_OF_MEMORY;
+    while (outcome == DONE && stop - position >= search->needle_size && search->count < search->limit) {
+        /* Chunks overlap by one byte less than a needle. */
+        Py_ssize_t size = (Py_ssize_t)Py_MIN(CHUNK + search->needle_size - 1, stop - position);
+        size = read_at(handle, chunk, size, position);
+        if (size < 0) outcome = READ_FAILED;
+        else if (size < search->needle_size) outcome = FILE_SHRANK;
+        else if (search_chunk(search, chunk, size, position)) outcome = OUT_OF_MEMORY;
+        position += size - search->needle_size + 1;
+    }
+    int error = errno;
+    PyMem_RawFree(chunk);
+    errno = error;
+    return outcome;
+}
+
+static PyObject *offsets_as_list(const Search *search) {
+    PyObject *list = PyList_New(search->count);
+    for (Py_ssize_t i = 0; list && i < search->count; i++) {
+        PyObject *offset = PyLong_FromLongLong(search->offsets[i]);
+        if (offset) PyList_SET_ITEM(list, i, offset);
+        else Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *search_range(PyObject *Py_UNUSED(module), PyObject *args) {
+    Search search = {0};
+    Py_ssize_t handle;
+    long long start, stop;
+    if (!PyArg_ParseTuple(args, "nLLy#n", &handle, &start, &stop, &search.needle,
+                          &search.needle_size, &search.limit))
+        return NULL;
+    if (search.needle_size < MIN_NEEDLE || search.needle_size > MAX_NEEDLE || start < 0 || stop < 0)
+        return PyErr_Format(PyExc_ValueError, "bad needle or range");
+
+    Outcome outcome;
+    Py_BEGIN_ALLOW_THREADS
+    outcome = search_file(&search, handle, start, stop);
+    Py_END_ALLOW_THREADS
+
+    PyObject *list = NULL;
+    if (outcome == DONE) list = offsets_as_list(&search);
+    else if (outcome == OUT_OF_MEMORY) PyErr_NoMemory();
+    else if (outcome == READ_FAILED) PyErr_SetFromErrno(PyExc_OSError);
+    else PyErr_SetNone(PyExc_EOFError);
+    PyMem_RawFree(search.offsets);
+    return list;
+}
+
+static PyMethodDef functions[] = {{"search", search_range, METH_VARARGS, NULL}, {NULL, NULL, 0, NULL}};
+
+int add_search(PyObject *module) {
+    return PyModule_AddFunctions(module, functions) || PyModule_AddIntConstant(module, "CHUNK", CHUNK);
+}
