@@ -9,6 +9,7 @@ import stat
 from cpugate._frozen import Frozen
 from cpugate.errors import FileError
 
+MAX_NAME_BYTES = 65536
 Identity = tuple[int, int, int, int, int]
 
 
@@ -67,3 +68,12 @@ class Region(Frozen):
         if len(data) < size:
             raise FileError("the file shrank while it was read")
         return data
+
+    def name_at(self, offset: int) -> str:
+        """The file name or symbol that starts here, and ends with NUL or with the region."""
+        self.part(offset, 1, "a name")
+        for size in (256, MAX_NAME_BYTES + 1):
+            name = self.peek(offset, size).partition(b"\0")[0]
+            if len(name) < size:
+                return name.decode("utf-8", "surrogateescape")
+        raise FileError(f"a name is longer than the limit of {MAX_NAME_BYTES} bytes")

@@ -9,6 +9,7 @@ from cpugate.stamp.facts import Stamp
 
 ELF, PE, MACH_O = "elf", "pe", "mach-o"
 LIBRARY, EXECUTABLE, OBJECT, ARCHIVE = "library", "executable", "object", "archive"
+ARM_ATTRIBUTES = "ARM attributes"
 
 
 class Evidence(Frozen):

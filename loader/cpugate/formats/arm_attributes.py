@@ -1,0 +1,51 @@
+"""The build attributes of a 32-bit ARM file, read as features."""
+
+from __future__ import annotations
+
+import io
+
+from elftools.elf.sections import ARMAttribute
+
+from cpugate.formats.elf_file import ElfFile
+from cpugate.formats.library import ARM_ATTRIBUTES
+
+_MAX_BYTES = 65536
+
+# The values of each tag, from the addenda to ARM's ABI. M-profile values have no row.
+_DEMANDS: dict[str, dict[int, str]] = {
+    "TAG_CPU_ARCH": {
+        3: "armv5",
+        **dict.fromkeys((4, 5), "armv5 edsp"),
+        **dict.fromkeys((6, 7, 8, 9), "armv6"),
+        10: "armv7",
+        **dict.fromkeys((14, 18, 19, 20, 22), "armv8"),
+    },
+    "TAG_FP_ARCH": {
+        **dict.fromkeys((1, 2), "vfp"),
+        3: "vfpd32",
+        4: "vfpv3",
+        **dict.fromkeys((5, 7), "vfpv4 vfpd32"),
+        **dict.fromkeys((6, 8), "vfpv4"),
+    },
+    "TAG_ADVANCED_SIMD_ARCH": {1: "neon", 2: "neon vfpv4", 3: "neon armv8", 4: "neon armv8"},
+    "TAG_DIV_USE": {2: "idiva"},
+}
+
+
+def demanded_features(elf: ElfFile) -> tuple[tuple[str, str], ...]:
+    features: list[str] = []
+    for section in [s for s in elf.sections if s.sh_type == "SHT_ARM_ATTRIBUTES"][:1]:
+        data = elf.region.read(section.sh_offset, min(section.sh_size, _MAX_BYTES), ARM_ATTRIBUTES)
+        # The format's letter, the subsection's length, the vendor, then the whole file's tag.
+        if data[:1] != b"A" or data[5:12] != b"aeabi\0\1":
+            continue
+        stream = io.BytesIO(data)
+        stream.seek(11)
+        end = 11 + ARMAttribute(elf.structs, stream).value
+        while stream.tell() < min(end, len(data)):
+            try:
+                attribute = ARMAttribute(elf.structs, stream)
+            except Exception:  # a tag newer than pyelftools; ours have low numbers and come first
+                break
+            features += _DEMANDS.get(attribute.tag, {}).get(attribute.value, "").split()
+    return tuple((feature, ARM_ATTRIBUTES) for feature in dict.fromkeys(features))

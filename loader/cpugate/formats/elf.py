@@ -1,0 +1,135 @@
+"""What an ELF file's headers say."""
+
+from __future__ import annotations
+
+from cpugate._files import Region
+from cpugate._text import parse_version
+from cpugate.cpu.architectures import architecture_of
+from cpugate.cpu.target import System
+from cpugate.errors import FileError
+from cpugate.formats.elf_file import ElfFile
+from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, OBJECT, Library, Linkage
+
+_FAMILIES = {
+    "EM_386": "x86",
+    "EM_X86_64": "x86",
+    "EM_AARCH64": "aarch64",
+    "EM_ARM": "arm",
+    "EM_PPC": "power",
+    "EM_PPC64": "power",
+    "EM_S390": "s390",
+    "EM_RISCV": "riscv",
+    "EM_MIPS": "mips",
+    "EM_LOONGARCH": "loongarch",
+    "EM_SPARC": "sparc",
+    "EM_SPARCV9": "sparc",
+    "EM_ALPHA": "alpha",
+    "EM_IA_64": "ia64",
+}
+_KINDS = {"ET_DYN": LIBRARY, "ET_EXEC": EXECUTABLE, "ET_REL": OBJECT}
+_NOTE_OWNERS = {
+    b"Android": "android",
+    b"FreeBSD": "freebsd",
+    b"NetBSD": "netbsd",
+    b"OpenBSD": "openbsd",
+}
+_OS_ABIS = {"ELFOSABI_FREEBSD": "freebsd", "ELFOSABI_OPENBSD": "openbsd"}
+# Versions that are words, with the glibc release that brought each.
+_GLIBC_MARKS = {"GLIBC_ABI_DT_RELR": (2, 36)}
+_ARM_FLOAT_ABIS = {0x400: "hard", 0x200: "soft"}
+_DF_1_PIE, _PF_X = 0x08000000, 1
+_X86_ISA_1_NEEDED = 0xC0008002
+_ISA_LEVELS = {8: "x86-64-v4", 4: "x86-64-v3", 2: "x86-64-v2"}
+
+
+def read_elf(region: Region) -> Library | None:
+    elf = ElfFile(region)
+    header = elf.header
+    if header.e_type == "ET_CORE":
+        return None
+    if header.e_type not in _KINDS:
+        raise FileError(f"damaged: its ELF type is {header.e_type}")
+    kind = _KINDS[header.e_type]
+    if kind != OBJECT and not elf.segments_of("PT_LOAD"):
+        raise FileError("damaged: it has no segment to load")
+    if kind == LIBRARY and elf.dynamic.get("DT_FLAGS_1", [0])[0] & _DF_1_PIE:
+        kind = EXECUTABLE
+    family = _FAMILIES.get(header.e_machine, str(header.e_machine).lower())
+    if header.e_machine == "EM_X86_64" and elf.bits == 32:
+        family = "x32"
+    linkage = _linkage(elf)
+    notes = list(elf.notes())
+    declared: tuple[tuple[str, str], ...] = ()
+    if family == "arm":
+        from cpugate.formats.arm_attributes import demanded_features
+
+        declared = demanded_features(elf)
+    elif family == "x86":
+        properties = (note for note in notes if note[:2] == (b"GNU", "NT_GNU_PROPERTY_TYPE_0"))
+        declared = tuple(need for *_, note in properties for need in _isa_level(note, elf.bits))
+    owners = (_NOTE_OWNERS[owner] for owner, *_ in notes if owner in _NOTE_OWNERS)
+    os = next(owners, _OS_ABIS.get(header.e_ident.EI_OSABI, ""))
+    return Library(
+        ELF,
+        kind,
+        architecture_of(family, elf.bits, elf.byte_order),
+        System(
+            os,
+            *(("", ()) if os else _c_library(elf, linkage)),
+            min((max(each.p_align, 4096) for each in elf.segments_of("PT_LOAD")), default=0),
+            _ARM_FLOAT_ABIS.get(header.e_flags & 0x600, "") if family == "arm" else "",
+        ),
+        kind == LIBRARY and _wants_executable_stack(elf, family),
+        declared,
+        linkage=linkage,
+    )
+
+
+def _linkage(elf: ElfFile) -> Linkage:
+    def folders(tag: str) -> tuple[str, ...]:
+        return tuple(folder for text in elf.dynamic_strings(tag) for folder in text.split(":"))
+
+    runpath = folders("DT_RUNPATH")
+    return Linkage(
+        elf.dynamic_strings("DT_NEEDED"),
+        "".join(elf.dynamic_strings("DT_SONAME")[:1]),
+        () if runpath else folders("DT_RPATH"),
+        runpath,
+    )
+
+
+def _c_library(elf: ElfFile, linkage: Linkage) -> tuple[str, tuple[int, ...]]:
+    versions = [
+        _GLIBC_MARKS.get(name) or parse_version(name.removeprefix("GLIBC_"))[:2]
+        for name in elf.needed_versions()
+        if name.startswith("GLIBC_")
+    ]
+    # libgcc_s defines a GLIBC_2.0 of its own on some architectures, on musl too.
+    if any(name == "libc.so" or name.startswith("libc.musl-") for name in linkage.needed):
+        return "musl", ()
+    if versions or "libc.so.6" in linkage.needed:
+        return "glibc", max(versions, default=())
+    return "", ()
+
+
+def _wants_executable_stack(elf: ElfFile, family: str) -> bool:
+    stacks = elf.segments_of("PT_GNU_STACK")
+    # Without the segment, glibc assumes the worst on its older architectures.
+    return bool(stacks[-1].p_flags & _PF_X) if stacks else family in ("x86", "arm", "s390")
+
+
+def _isa_level(note: Region, bits: int) -> list[tuple[str, str]]:
+    """The features of the level that a GNU property note demands, and glibc enforces."""
+    data, at, mask = note.peek(0, 4096), 0, bits // 8 - 1
+    while at + 12 <= len(data):
+        kind, size, value = (
+            int.from_bytes(data[i : i + 4], "little") for i in (at, at + 4, at + 8)
+        )
+        levels = [level for bit, level in _ISA_LEVELS.items() if value & bit]
+        if kind == _X86_ISA_1_NEEDED and levels:
+            from cpugate.cpu.named import named_target
+
+            features = sorted(named_target(levels[0]).features)
+            return [(feature, f"GNU ISA note ({levels[0]})") for feature in features]
+        at += 8 + size + mask & ~mask
+    return []

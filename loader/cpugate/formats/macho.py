@@ -1,0 +1,120 @@
+"""What the headers of a Mach-O file say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from macholib import mach_o
+from macholib.ptypes import sizeof
+
+from cpugate._files import Region
+from cpugate.cpu.architectures import architecture_of
+from cpugate.cpu.named import named_target
+from cpugate.cpu.target import System
+from cpugate.errors import FileError
+from cpugate.formats.library import EXECUTABLE, LIBRARY, MACH_O, OBJECT, Library, Linkage
+
+MAX_COMMANDS = 20_000
+_FAMILIES = {7: "x86", 12: "arm", 18: "power"}
+_ARM64, _X86_64, _HASWELL_SUBTYPE = 0x0100000C, 0x01000007, 8
+_KINDS = {
+    mach_o.MH_OBJECT: OBJECT,
+    mach_o.MH_EXECUTE: EXECUTABLE,
+    mach_o.MH_DYLIB: LIBRARY,
+    mach_o.MH_BUNDLE: LIBRARY,
+}
+_NEEDING = (
+    mach_o.LC_LOAD_DYLIB,
+    mach_o.LC_LOAD_WEAK_DYLIB,
+    mach_o.LC_REEXPORT_DYLIB,
+    mach_o.LC_LOAD_UPWARD_DYLIB,
+)
+_PLATFORMS = {2: "ios", 7: "ios"}
+
+
+def slices(region: Region) -> list[Region]:
+    """The parts of a universal binary."""
+    header = mach_o.fat_header.from_str(region.read(0, 8))
+    entry = mach_o.fat_arch64 if header.magic == mach_o.FAT_MAGIC_64 else mach_o.fat_arch
+    size = sizeof(entry)
+    rows = (region.read(8 + at * size, size, "the slice table") for at in range(header.nfat_arch))
+    return [region.part(row.offset, row.size, "a slice") for row in map(entry.from_str, rows)]
+
+
+class MachFile:
+    """A thin file's header and load commands."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        magic = region.read(0, 4)
+        self.byte_order = "big" if magic[0] == 0xFE else "little"
+        self.bits = 64 if 0xCF in magic else 32
+        layout = mach_o.mach_header_64 if self.bits == 64 else mach_o.mach_header
+        self.header = self.parse(layout, region, 0)
+        self._table = region.part(sizeof(layout), self.header.sizeofcmds, "the load commands")
+
+    def parse(self, layout: Any, region: Region, offset: int) -> Any:
+        data = region.read(offset, sizeof(layout), "a header")
+        return layout.from_str(data, _endian_=">" if self.byte_order == "big" else "<")
+
+    def commands(self, *kinds: int) -> Iterator[tuple[Any, Region]]:
+        """The commands of these kinds: each one's fields, and all of its bytes."""
+        if self.header.ncmds > MAX_COMMANDS:
+            raise FileError(f"it has more than the limit of {MAX_COMMANDS} load commands")
+        offset = 0
+        for _ in range(self.header.ncmds):
+            command = self.parse(mach_o.load_command, self._table, offset)
+            if command.cmdsize < 8:
+                raise FileError("damaged: a load command has no size")
+            whole = self._table.part(offset, command.cmdsize, "a load command")
+            if command.cmd in kinds:
+                yield self.parse(mach_o.LC_REGISTRY[command.cmd], whole, 8), whole
+            offset += command.cmdsize
+
+
+def read_macho(region: Region) -> Library | None:
+    file = MachFile(region)
+    header = file.header
+    if header.filetype not in _KINDS:
+        return None  # debugging symbols, core dumps and the like
+    for segment, _ in file.commands(mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
+        region.part(segment.fileoff, segment.filesize, "a segment")
+    cpu = int(header.cputype)
+    family = "aarch64" if cpu == _ARM64 else _FAMILIES.get(cpu & 0xFFFFFF, f"cpu-{cpu:#x}")
+    is_haswell = cpu == _X86_64 and header.cpusubtype & 0xFFFFFF == _HASWELL_SUBTYPE
+    declared = sorted(named_target("x86-64-v3").features) if is_haswell else []
+    os, minimum = _system(file)
+
+    def names(*kinds: int) -> tuple[str, ...]:
+        return tuple(whole.name_at(command.name) for command, whole in file.commands(*kinds))
+
+    return Library(
+        MACH_O,
+        _KINDS[header.filetype],
+        architecture_of(family, file.bits, file.byte_order),
+        System(os),
+        declared=tuple((feature, "CPU subtype (x86_64h)") for feature in declared),
+        minimum_os=minimum,
+        linkage=Linkage(
+            names(*_NEEDING),
+            "".join(names(mach_o.LC_ID_DYLIB)[:1]),
+            tuple(whole.name_at(command.path) for command, whole in file.commands(mach_o.LC_RPATH)),
+        ),
+    )
+
+
+def _system(file: MachFile) -> tuple[str, tuple[int, ...]]:
+    found = [
+        (_PLATFORMS.get(command.platform, "macos"), command.minos)
+        for command, _ in file.commands(mach_o.LC_BUILD_VERSION)
+    ]
+    for kind, os in (
+        (mach_o.LC_VERSION_MIN_MACOSX, "macos"),
+        (mach_o.LC_VERSION_MIN_IPHONEOS, "ios"),
+    ):
+        found += [(os, command.version) for command, _ in file.commands(kind)]
+    if not found:
+        return "macos", ()
+    os, packed = found[0]
+    return os, (int(packed) >> 16, int(packed) >> 8 & 0xFF)
