@@ -72,7 +72,7 @@ class Schema(Frozen):
         names = self.dimension_names
         if len(names) > MAX_DIMENSION_NAMES:
             raise SchemaError(f"an operator has at most {MAX_DIMENSION_NAMES} named dimensions")
-        given = set()
+        given: set[str] = set()
         for parameter in self.parameters:
             kind = parameter.type
             given.update(_dimension_names(kind), [parameter.name])

@@ -1,0 +1,23 @@
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from cpugate.cli.surveying import report_on, survey_options
+from cpugate.gate.config import find_config, read_config
+
+
+@click.command()
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@survey_options
+@click.option("--config", metavar="FILE", help="Read [tool.cpugate] from this file.")
+def command(paths: tuple[str, ...], config: str | None, **options: Any) -> None:
+    """The gate. Exits 0 if compatible, 1 if incompatible, 2 if unknown.
+
+    What the command line leaves out comes from [tool.cpugate] in the nearest pyproject.toml.
+    """
+    settings = read_config(config) if config else find_config()
+    if not paths and not settings.paths:
+        raise click.UsageError("name a PATH, or set `paths` in [tool.cpugate] of pyproject.toml")
+    raise SystemExit(report_on(paths, settings, options).exit_code)

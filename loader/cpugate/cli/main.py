@@ -1,0 +1,58 @@
+"""The `cpugate` command. Each subcommand's module is imported only when it is used."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import sys
+from typing import Any
+
+import click
+
+from cpugate import __version__
+from cpugate._files import cause
+from cpugate._text import printable
+from cpugate.errors import ConfigError, Error, unknown_name
+
+_COMMANDS = (
+    *("host", "targets", "strings", "scan", "check"),
+    *("build", "flags", "ops", "why", "bench", "run"),
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            ctx.fail(unknown_name("command", cmd_name, _COMMANDS))
+        command: click.Command = importlib.import_module(f"cpugate.cli.{cmd_name}").command
+        command.name = cmd_name
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except (Error, OSError) as error:
+            text = str(error)
+            if isinstance(error, OSError) and error.filename:
+                text = f"{error.filename}: {cause(error)}"
+            click.echo("cpugate: " + "\n".join(map(printable, text.split("\n"))), err=True)
+            # For `check`, 1 is a verdict.
+            ctx.exit(2 if isinstance(error, ConfigError | OSError) else 1)
+
+
+@click.group("cpugate", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def cli() -> None:
+    """Ship several CPU builds of a native library, and load only the best one that runs."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    cli(prog_name="cpugate")

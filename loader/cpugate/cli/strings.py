@@ -1,0 +1,13 @@
+from __future__ import annotations
+
+import click
+
+from cpugate._text import printable
+from cpugate.stamp.search import platform_strings
+
+
+@click.command()
+@click.argument("file", type=click.Path(readable=False))
+def command(file: str) -> None:
+    """Print a file's raw records, one a line, in file order."""
+    click.echo("".join(printable(record) + "\n" for record in platform_strings(file)), nl=False)

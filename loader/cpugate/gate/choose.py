@@ -1,0 +1,29 @@
+"""The order in which a family's compatible builds are tried. Pure."""
+
+from __future__ import annotations
+
+import os
+
+from cpugate.cpu.features import feature_table
+from cpugate.gate.verdict import COMPATIBLE, STAMP
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+    from cpugate.cpu.target import Target
+    from cpugate.gate.verdict import Verdict
+
+
+def choose(verdicts: Mapping[str, Verdict], target: Target) -> list[str]:
+    """The paths of the compatible builds, best first."""
+    table = feature_table(target.architecture.family)
+    baseline = target.architecture.baseline.split()
+
+    def merit(path: str) -> tuple[bool, tuple[int, ...]]:
+        verdict = verdicts[path]
+        # The loader never infers, so it would take a stamped build first.
+        return verdict.basis == STAMP, table.worth(verdict.needs.union(baseline))
+
+    compatible = [path for path, verdict in verdicts.items() if verdict.status == COMPATIBLE]
+    return sorted(sorted(compatible, key=os.path.basename), key=merit, reverse=True)

@@ -1,0 +1,130 @@
+"""The dependency closure, resolved as the platform's loader resolves it."""
+
+from __future__ import annotations
+
+import os
+
+from cpugate._frozen import Frozen
+from cpugate.formats.library import ELF, EXECUTABLE, MACH_O, PE, Library
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from cpugate.gate.shelves import Shelf
+
+MAX_DEPTH = 64
+MAX_FILES = 2000
+
+# Every system has its own of these, and this process has most of them open already.
+_RUNTIME = frozenset(
+    "lib" + name
+    for name in ("c", "m", "dl", "rt", "pthread", "util", "resolv", "mvec", "gcc_s", "stdc++")
+)
+
+
+class Binary(Frozen):
+    path: str
+    library: Library
+    from_system: bool = False
+
+
+class Closure(Frozen):
+    root: Binary
+    dependencies: tuple[Binary, ...] = ()
+    missing: tuple[str, ...] = ()
+    problem: str = ""
+
+
+def resolve_closure(root: Binary, shelf: Shelf) -> Closure:
+    """Breadth first, as loaders go. Each chain leads from a binary back to the root."""
+    found: list[Binary] = []
+    missing: list[str] = []
+    names = {_loaded_as(root.library.linkage.own_name, root.library)}
+    paths = {os.path.normpath(root.path)}
+    chains: list[tuple[Binary, ...]] = [(root,)]
+    for chain in chains:
+        if len(chain) > MAX_DEPTH + 1 or len(found) > MAX_FILES:
+            problem = f"its dependencies pass the limit of {MAX_DEPTH} deep or {MAX_FILES} files"
+            return Closure(root, problem=problem)
+        for name in chain[0].library.linkage.needed:
+            key = _loaded_as(name, root.library)
+            if _is_runtime(name, root.library) or (key and key in names):
+                continue
+            names.add(key)
+            binary = _find(name, chain, shelf)
+            if binary is None:
+                missing.append(name)
+            elif os.path.normpath(binary.path) not in paths:
+                paths.add(os.path.normpath(binary.path))
+                names.add(_loaded_as(binary.library.linkage.own_name, root.library))
+                found.append(binary)
+                chains.append((binary, *chain))
+    # Windows has too many libraries of its own to tell which are missing.
+    return Closure(root, tuple(found), () if root.library.format == PE else tuple(missing))
+
+
+def _loaded_as(name: str, root: Library) -> str:
+    """The name under which a loader would reuse a library that it has open, if it would."""
+    if name.startswith(("@loader_path", "$")):
+        return ""
+    return name.lower() if root.format == PE else name
+
+
+def _is_runtime(name: str, root: Library) -> bool:
+    if root.format == MACH_O:
+        return name.startswith(("/usr/lib/", "/System/"))
+    return root.format == ELF and (
+        name.partition(".")[0] in _RUNTIME or name.startswith(("ld-", "ld.", "ld64."))
+    )
+
+
+def _find(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> Binary | None:
+    root = chain[-1].library
+    places = {ELF: _elf_places, MACH_O: _macho_places, PE: _pe_places}[root.format]
+
+    def candidates() -> Iterator[tuple[str, bool]]:
+        yield from ((path, chain[0].from_system) for path in places(name, chain, shelf))
+        yield from ((path, shelf.is_disk) for path in shelf.last_resorts(name, root))
+
+    for path, from_system in candidates():
+        # A loader passes over another architecture's file, and stops at a damaged one.
+        for library in shelf.read(path, from_system):
+            same_kind = (library.format, library.architecture) == (root.format, root.architecture)
+            if same_kind or library.damage:
+                return Binary(path, library, from_system)
+    return None
+
+
+def _origin(binary: Binary) -> str:
+    return os.path.dirname(binary.path) or "."
+
+
+def _elf_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[str]:
+    def expand(text: str, owner: Binary) -> str:
+        return text.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", _origin(owner))
+
+    user = chain[0]
+    if "/" in name:
+        return [expand(name, user)]
+    runpath = user.library.linkage.runpath
+    owners = () if runpath else chain
+    folders = [expand(text, owner) for owner in owners for text in owner.library.linkage.rpath]
+    folders += [*shelf.library_path, *(expand(text, user) for text in runpath)]
+    return [os.path.join(folder, name) for folder in folders]
+
+
+def _macho_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[str]:
+    def expand(text: str, owner: Binary) -> str:
+        if chain[-1].library.kind == EXECUTABLE:
+            text = text.replace("@executable_path", _origin(chain[-1]))
+        return text.replace("@loader_path", _origin(owner))
+
+    if not name.startswith("@rpath/"):
+        return [expand(name, chain[0])]
+    folders = [expand(text, owner) for owner in chain for text in owner.library.linkage.rpath]
+    return [os.path.join(folder, name.removeprefix("@rpath/")) for folder in folders]
+
+
+def _pe_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[str]:
+    return shelf.in_any_case(_origin(chain[-1]), name)

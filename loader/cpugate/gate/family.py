@@ -1,0 +1,55 @@
+"""Families: the files of one folder whose names are equal once a CPU label is removed."""
+
+from __future__ import annotations
+
+from cpugate.cpu.labels import LABELS, ONLY_AFTER_A_DOT, words
+from cpugate.formats.names import split_suffix
+
+_LONGEST_LABEL = max(map(len, LABELS))
+_FIRST_WORDS = frozenset(label[0] for label in LABELS)
+
+
+def split_name(name: str) -> tuple[str, str, str]:
+    """`libggml-cpu-haswell.so` gives the stem `libggml-cpu`, the label `haswell`, and `.so`."""
+    text, suffix = split_suffix(name)
+    found = words(text)
+    starts = [0, *(at + 1 for at, char in enumerate(text) if char in "._-"), len(text) + 1]
+    stem, labels, index = "", [], 0
+    while index < len(found):
+        start = starts[index]
+        end = index
+        # A library that is only called `avx2` or `lib_sse` has no other name to be grouped by.
+        if found[index] in _FIRST_WORDS and stem.strip("._-") not in ("", "lib"):
+            end = _label_end(found, index, "".join(text[at - 1] for at in starts[1:-1]))
+        if end > index:
+            labels.append(text[start : starts[end] - 1])
+        else:
+            end += 1
+            stem += text[max(start - 1, 0) : starts[end] - 1]
+        index = end
+    return stem, "-".join(labels), suffix
+
+
+def _label_end(found: tuple[str, ...], index: int, separators: str) -> int:
+    """Where the longest label that starts at `index` ends; `index` itself if there is none."""
+    for end in range(min(index + _LONGEST_LABEL, len(found)), index, -1):
+        label = found[index:end]
+        if label in LABELS and (label not in ONLY_AFTER_A_DOT or separators[index - 1] == "."):
+            # `haswell-no-fma` and `haswell-32bit` run on to the next dot.
+            if found[end : end + 1] in (("no",), ("32bit",)) and separators[end - 1] == "-":
+                return (separators + ".").index(".", end) + 1
+            return end
+    return index
+
+
+def family_name(name: str) -> str:
+    stem, _, suffix = split_name(name)
+    return stem + suffix
+
+
+def plain_name(name: str) -> str:
+    """What users call the family: no label, no `lib`, no suffix, no version."""
+    stem = split_name(name)[0]
+    while stem.rpartition(".")[2].isdigit() and "." in stem:  # libz.1.dylib
+        stem = stem.rpartition(".")[0]
+    return stem.removeprefix("lib") or stem

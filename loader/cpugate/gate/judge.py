@@ -1,0 +1,164 @@
+"""The one decision: can this target run this binary? Pure."""
+
+from __future__ import annotations
+
+import os
+
+from cpugate.cpu.features import feature_table
+from cpugate.formats.library import ARCHIVE
+from cpugate.gate import platform_rules
+from cpugate.gate.closure import Binary, Closure
+from cpugate.gate.verdict import (
+    COMPATIBLE,
+    HEADERS,
+    INCOMPATIBLE,
+    INFERRED,
+    NOTHING,
+    STAMP,
+    UNKNOWN,
+    Reason,
+    Verdict,
+)
+from cpugate.stamp.facts import PLUGIN_ABI
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from cpugate.cpu.target import Target
+    from cpugate.formats.library import Library
+
+NO_STAMP = "no-stamp"
+
+
+def judge(closure: Closure, target: Target) -> Verdict:
+    root = closure.root
+    foreign = platform_rules.foreign(root.library, target)
+    if foreign:
+        return Verdict(INCOMPATIBLE, HEADERS, reasons=(Reason(*foreign, root.path),))
+    parts = parts_of(closure)
+    case = _Case(root, target)
+    for part in parts:
+        case.hear(part)
+    for message in _plugin_faults(root.library):
+        case.refuse(root, HEADERS, "plugin", message)
+    if closure.problem:
+        case.doubts.append(case.reason(root, "limit", closure.problem))
+    for name in closure.missing:
+        message = f"links {name}, which was not found and so is not judged"
+        case.warnings.append(case.reason(root, "missing-dependency", message))
+
+    own = parts if root.library.kind == ARCHIVE else [root]
+    bases = {_basis(part.library) for part in own}
+    basis = next(each for each in (STAMP, INFERRED, NOTHING) if each in bases)
+    if basis == NOTHING and not root.library.damage:
+        case.doubts.append(case.reason(root, NO_STAMP, _no_evidence(own[0].library)))
+    else:
+        for part in parts:
+            if _basis(part.library) == NOTHING and not (part.from_system or part.library.damage):
+                case.warnings.append(case.reason(part, NO_STAMP, _no_evidence(part.library)))
+    return case.verdict(basis)
+
+
+def inferred_needs(library: Library) -> frozenset[str]:
+    """What the machine code needs, less what the stamp says that the library checks for."""
+    if library.inference is None or library.architecture is None:
+        return frozenset()
+    evidence = library.inference.needs
+    names = [
+        each.feature for each in evidence if each.chain or each.feature not in library.stamp.guarded
+    ]
+    return feature_table(library.architecture.family).with_prerequisites(names)
+
+
+class _Case:
+    """The findings about one binary and its parts."""
+
+    def __init__(self, root: Binary, target: Target) -> None:
+        self.root, self.target = root, target
+        self.needs: set[str] = set()
+        self.refusals: list[Reason] = []
+        self.refused_by: set[str] = set()
+        self.doubts: list[Reason] = []
+        self.warnings: list[Reason] = []
+
+    def reason(
+        self, part: Binary, code: str, message: str, features: tuple[str, ...] = ()
+    ) -> Reason:
+        if part is not self.root:
+            if self.root.library.kind == ARCHIVE:
+                message = f"its member {part.path[len(self.root.path) + 1 : -1]}: {message}"
+            else:
+                message = f"its dependency {os.path.basename(part.path)}: {message}"
+        return Reason(code, message, part.path, features)
+
+    def refuse(self, part: Binary, basis: str, code: str, message: str, *features: str) -> None:
+        self.refused_by.add(basis)
+        self.refusals.append(self.reason(part, code, message, features))
+
+    def hear(self, part: Binary) -> None:
+        library, target = part.library, self.target
+        if library.damage:
+            self.doubts.append(self.reason(part, "damaged", library.damage))
+            return
+        foreign = platform_rules.foreign(library, target)
+        if foreign:
+            self.refuse(part, HEADERS, *foreign)
+            return
+        if library.stamp.unreadable:
+            self.doubts.append(self.reason(part, "stamp-unreadable", library.stamp.unreadable))
+        named = set(target.features)
+        for basis, code, features, source in _needs(library):
+            self.needs.update(features)
+            missing = sorted(features - named)
+            named.update(missing)
+            if missing:
+                self.refuse(part, basis, code, f"needs {', '.join(missing)}{source}", *missing)
+        for finding in platform_rules.refusals(library, target):
+            self.refuse(part, HEADERS, *finding)
+        self.warnings += [
+            self.reason(part, *each) for each in platform_rules.warnings(library, target)
+        ]
+
+    def verdict(self, basis: str) -> Verdict:
+        status, reasons = (UNKNOWN if self.doubts else COMPATIBLE), self.doubts
+        if self.refusals:
+            status, reasons = INCOMPATIBLE, self.refusals
+            basis = next(each for each in (STAMP, HEADERS, INFERRED) if each in self.refused_by)
+        return Verdict(status, basis, frozenset(self.needs), tuple(reasons), tuple(self.warnings))
+
+
+def parts_of(closure: Closure) -> list[Binary]:
+    root = closure.root
+    members = [Binary(f"{root.path}({name})", member) for name, member in root.library.members]
+    return members or [root, *closure.dependencies]
+
+
+def _needs(library: Library) -> Iterator[tuple[str, str, frozenset[str], str]]:
+    """Each source of needs: its basis, its reason's code, the features, and how to cite it."""
+    yield STAMP, "features", library.stamp.features, ""
+    for source in dict.fromkeys(source for _, source in library.declared):
+        features = frozenset(feature for feature, each in library.declared if each == source)
+        yield HEADERS, "declared-features", features, f", by its {source}"
+    yield INFERRED, "inferred-features", inferred_needs(library), ", inferred from its machine code"
+
+
+def _plugin_faults(library: Library) -> list[str]:
+    abi = library.stamp.plugin_abi
+    if abi > PLUGIN_ABI:
+        return [
+            f"built for plugin ABI {abi}, and this cpugate has ABI {PLUGIN_ABI}; upgrade cpugate"
+        ]
+    return [operator.problem for operator in library.stamp.operators if operator.problem]
+
+
+def _basis(library: Library) -> str:
+    if library.stamp.units:
+        return STAMP
+    return INFERRED if library.inference and not library.inference.problem else NOTHING
+
+
+def _no_evidence(library: Library) -> str:
+    if library.inference:
+        return f"no stamp, and {library.inference.problem}"
+    return "no stamp says what it needs"

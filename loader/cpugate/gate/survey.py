@@ -1,0 +1,145 @@
+"""Scan files, folders and wheels: gather their facts, then have them assessed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from cpugate._frozen import Frozen
+from cpugate.cpu.host import host
+from cpugate.cpu.resolve import resolve_targets
+from cpugate.cpu.target import System, Target
+from cpugate.errors import ConfigError, FileError
+from cpugate.formats.library import Library
+from cpugate.formats.read import NO_BINARY, read_file
+from cpugate.formats.wheel import Wheel, read_wheel
+from cpugate.gate.assess import Group, assess
+from cpugate.gate.closure import Binary, Closure, resolve_closure
+from cpugate.gate.judge import judge
+from cpugate.gate.reading import Facts, Job, Progress, audit, run_jobs, wheel_jobs
+from cpugate.gate.report import Report
+from cpugate.gate.shelves import DiskShelf, Shelf, WheelShelf
+from cpugate.gate.verdict import Verdict
+from cpugate.gate.walk import is_ignored, walk
+
+_UNKNOWN_SYSTEM = System()
+
+
+class Survey(Frozen):
+    paths: tuple[str, ...]
+    targets: tuple[Target, ...]
+    ignore: tuple[str, ...] = ()
+    require_stamp: bool = False
+    audited: bool = True
+
+
+def scan(
+    *paths: str | os.PathLike[str], target: str | Target | Iterable[str | Target] | None = None
+) -> Report:
+    """Judge the binaries in these files, folders and wheels, on the host or on `target`."""
+    targets = [target] if isinstance(target, str | Target) else list(target or ())
+    return run_survey(Survey(tuple(map(os.fsdecode, paths)), gather_targets(targets)))
+
+
+def gather_targets(
+    given: Sequence[str | Target],
+    system: System = _UNKNOWN_SYSTEM,
+    folder: str = "",
+) -> tuple[Target, ...]:
+    """The targets that users' words mean, once each, with what `system` says of them."""
+    targets: dict[str, Target] = {}
+    for each in given or ["host"]:
+        if isinstance(each, Target):
+            found = [each]
+        else:
+            found = [host()] if each.strip().lower() == "host" else resolve_targets(each, folder)
+        for target in found:
+            target = target.replace(system=system.over(target.system))
+            if targets.setdefault(target.name, target) != target:
+                raise ConfigError(
+                    f"two different targets are called {target.name!r}; rename a file"
+                )
+    return tuple(targets.values())
+
+
+def verdict_on(path: str, target: Target) -> Verdict:
+    """One file's verdict from its stamps and headers, as the loader would reach it."""
+    slices = read_file(path) or (Library(damage=NO_BINARY),)
+    library = next((each for each in slices if each.architecture == target.architecture), slices[0])
+    shelf = DiskShelf(read_file, read_file if target.is_host else None)
+    return judge(resolve_closure(Binary(path, library), shelf), target)
+
+
+def run_survey(
+    survey: Survey, parallel: bool = False, progress: Progress = lambda *_: None
+) -> Report:
+    """Processes are for the command line: a library must not start copies of its caller."""
+    loose: dict[str, Facts] = {}
+    files: dict[str, Job] = {}
+    wheels: list[tuple[Wheel, list[Job]]] = []
+    found = walk(survey.paths, survey.ignore)
+    for each in found:
+        try:
+            if each.problem:
+                raise FileError(each.problem)
+            wheel = read_wheel(each.path) if each.may_be_wheel else None
+            if wheel:
+                wheels.append((wheel, list(wheel_jobs(wheel.path, [i for i, _ in wheel.members]))))
+            else:
+                files[each.path] = Job(each.path, os.path.getsize(each.path))
+        except (FileError, OSError) as error:
+            loose[each.path] = (Library(damage=str(error)),)
+    jobs = [*files.values(), *(job for _, batches in wheels for job in batches)]
+    results = run_jobs(jobs, survey.audited, parallel, progress)
+    for each in found:
+        if each.path in files:
+            nothing = (Library(damage=NO_BINARY),) if each.named else ()
+            loose[each.path] = results[files[each.path]][0] or nothing
+    groups = [_loose_group(loose, survey)]
+    for wheel, batches in wheels:
+        facts = {i: f for job in batches for i, f in zip(job.members, results[job], strict=True)}
+        members = {os.path.join(wheel.path, place): facts[info] for info, place in wheel.members}
+        groups.append(_wheel_group(members, wheel, survey))
+    return assess(groups, survey.targets, survey.require_stamp)
+
+
+def _loose_group(files: dict[str, Facts], survey: Survey) -> Group:
+    known = {os.path.realpath(path): facts for path, facts in files.items()}
+
+    def read(path: str) -> Facts:
+        real = os.path.realpath(path)
+        if real not in known:
+            known[real] = read_file(path, audit if survey.audited else None)
+        return known[real]
+
+    on_host = any(target.is_host for target in survey.targets)
+    closures = _closures(files, DiskShelf(read, cache(read_file) if on_host else None), survey)
+    return Group(closures, {path: os.path.realpath(path) for path in _paths(closures)})
+
+
+def _wheel_group(members: dict[str, Facts], wheel: Wheel, survey: Survey) -> Group:
+    closures = _closures(members, WheelShelf(members), survey)
+    real_paths = {path: os.path.normpath(path) for path in _paths(closures)}
+    return Group(closures, real_paths, wheel.platforms)
+
+
+def _closures(files: dict[str, Facts], shelf: Shelf, survey: Survey) -> tuple[Closure, ...]:
+    """An ignored file counts neither by itself nor as a dependency."""
+
+    def kept(path: str) -> bool:
+        return not is_ignored(path, survey.ignore, survey.paths)
+
+    closures = (
+        resolve_closure(Binary(path, library), shelf)
+        for path in filter(kept, files)
+        for library in files[path]
+    )
+    return tuple(
+        closure.replace(dependencies=tuple(d for d in closure.dependencies if kept(d.path)))
+        for closure in closures
+    )
+
+
+def _paths(closures: Sequence[Closure]) -> set[str]:
+    return {each.path for closure in closures for each in (closure.root, *closure.dependencies)}

@@ -1,0 +1,40 @@
+"""What the gate says of one binary on one target."""
+
+from __future__ import annotations
+
+from cpugate._frozen import Frozen
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
+COMPATIBLE, INCOMPATIBLE, UNKNOWN = "compatible", "incompatible", "unknown"
+EXIT_CODES = {COMPATIBLE: 0, INCOMPATIBLE: 1, UNKNOWN: 2}
+STAMP, INFERRED, HEADERS, NOTHING = "stamp", "inferred", "headers", "none"
+
+
+class Reason(Frozen):
+    code: str  # stable, for programs; docs/reports.md lists them
+    message: str
+    file: str  # where it comes from: the binary itself, a dependency or an archive's member
+    features: tuple[str, ...] = ()
+
+
+class Verdict(Frozen):
+    status: str
+    basis: str
+    needs: frozenset[str] = frozenset()  # of the binary and all that it loads
+    reasons: tuple[Reason, ...] = ()
+    warnings: tuple[Reason, ...] = ()
+
+    @property
+    def missing(self) -> list[str]:
+        return sorted({feature for reason in self.reasons for feature in reason.features})
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(reason.message for reason in self.reasons)
+
+
+def worst(statuses: Iterable[str]) -> str:
+    return max(statuses, key=(COMPATIBLE, UNKNOWN, INCOMPATIBLE).index, default=COMPATIBLE)

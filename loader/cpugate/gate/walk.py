@@ -1,0 +1,94 @@
+"""The files under the paths that a user names."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from cpugate._files import cause, open_regular
+from cpugate._frozen import Frozen
+from cpugate.errors import ConfigError, FileError
+from cpugate.formats.names import is_named_like_a_library
+from cpugate.formats.read import HEAD_BYTES, may_be_binary
+
+
+class Found(Frozen):
+    path: str
+    named: bool  # by the user, who must then hear of it whatever it is
+    may_be_wheel: bool = False
+    problem: str = ""
+
+
+def is_ignored(path: str, globs: Sequence[str], tops: Sequence[str]) -> bool:
+    """A glob with a slash matches any run of whole names in the path. One without matches a
+    single name, of the file or of a folder below the paths that the user named."""
+    if not globs:
+        return False
+    whole = os.path.abspath(path)
+    starts = [os.path.join(os.path.abspath(top), "") for top in tops]
+    below = [whole.removeprefix(start) for start in starts if whole.startswith(start)]
+    names = max(below, key=len, default=os.path.basename(whole)).split(os.sep)
+    names += [name for name in whole.split(os.sep) if name.endswith(".whl")]
+    text = "/" + whole.replace(os.sep, "/") + "/"
+
+    def matches(glob: str) -> bool:
+        if "/" not in glob:
+            return any(fnmatchcase(name, glob) for name in names)
+        # `**/` may also stand for no folder at all.
+        forms = (glob.removeprefix("./").strip("/"), glob.replace("**/", "").strip("/"))
+        return any(fnmatchcase(text, f"*/{f}/*") if "/" in f else matches(f) for f in forms)
+
+    return any(matches(glob.replace(os.sep, "/")) for glob in globs)
+
+
+def walk(paths: Sequence[str], ignore: Sequence[str]) -> list[Found]:
+    found: dict[str, Found] = {}
+    visited: set[str] = set()
+    for path in paths:
+        if not os.path.lexists(path):
+            raise ConfigError(f"{path}: no such file or folder")
+        path = _tidy(path)
+        for each in _walk(path, ignore, visited):
+            found.setdefault(os.path.abspath(each.path), each)
+    return list(found.values())
+
+
+def _tidy(path: str) -> str:
+    # `link/..` is not the folder that its text suggests.
+    return path if ".." in path.split(os.sep) else os.path.normpath(path)
+
+
+def _walk(top: str, ignore: Sequence[str], visited: set[str]) -> Iterator[Found]:
+    pending = [top]
+    while pending:
+        path = pending.pop()
+        if is_ignored(path, ignore, [top]):
+            continue
+        if not os.path.isdir(path):
+            yield from _file(path, named=path == top)
+        elif os.path.realpath(path) not in visited:  # links may lead round in a circle
+            visited.add(os.path.realpath(path))
+            try:
+                names = sorted(os.listdir(path), reverse=True)
+            except OSError as error:
+                yield Found(path, True, problem=f"can't be listed: {cause(error)}")
+            else:
+                pending += [name if path == "." else os.path.join(path, name) for name in names]
+
+
+def _file(path: str, named: bool) -> Iterator[Found]:
+    is_wheel = path.lower().endswith(".whl")
+    expected = named or is_wheel or is_named_like_a_library(path)
+    try:
+        with open_regular(path) as file:
+            head = file.read(HEAD_BYTES)
+    except (FileError, OSError) as error:
+        # An unreadable file may be a binary; a FIFO or a dangling link can't be.
+        if expected or os.path.isfile(path):
+            yield Found(path, named, problem=cause(error))
+        return
+    if is_wheel or head.startswith(b"PK\3\4"):
+        yield Found(path, named, may_be_wheel=True)
+    elif expected or may_be_binary(head):
+        yield Found(path, named)
