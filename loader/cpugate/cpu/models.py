@@ -55,6 +55,12 @@ MACHINES = {row.name: row for row in (
     Model("raspberry-pi-2", "cortex-a7"),
 )}
 
+# Levels as MSVC and clang-cl name them.
+MSVC_FLAGS = {
+    "x86-64-v2": "/arch:SSE4.2", "x86-64-v3": "/arch:AVX2", "x86-64-v4": "/arch:AVX512",
+    "i686": "/arch:IA32", "pentium4": "/arch:SSE2",
+}
+
 # What an archspec CPU has beyond its list, by gcc's and clang's macros. Descendants inherit it.
 COMPLETIONS = {
     "i686": "cmov",

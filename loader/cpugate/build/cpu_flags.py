@@ -1,0 +1,115 @@
+"""The flags that make one compiler use as much of a target as it can, and no more."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Iterator
+
+from cpugate.build.compiler import Compiler
+from cpugate.cpu.features import feature_table
+from cpugate.cpu.models import LEVELS, MSVC_FLAGS
+from cpugate.cpu.named import archspec_cpu, named_target, own_lineage
+from cpugate.cpu.target import Target
+from cpugate.errors import BuildError
+from cpugate.stamp.facts import Stamp
+
+_FOR_GCC_10 = (
+    ("movbe", "-D__MOVBE__=1"),  # it emits the instruction, but has no macro for the stamp
+    ("avx2", "-mno-avx256-split-unaligned-load"),  # or it halves them, for Sandy Bridge's sake
+    ("avx2", "-mno-avx256-split-unaligned-store"),
+)
+
+
+def cpu_flags(target: Target, compiler: Compiler) -> list[str]:
+    """Start from the compiler's nearest CPU, then switch single features off and on.
+
+    The compiler is asked at each step, so its version and its idea of a CPU never matter.
+    """
+    for start in _starting_points(target, compiler):
+        stamp = compiler.needs(start)
+        if stamp is None:
+            continue
+        flags = _switched(start, stamp.features - target.features, False, compiler)
+        if _fits(flags, target, compiler):
+            missing = target.features - stamp.features
+            return _raised(flags, missing, target, compiler) + _workarounds(target, compiler)
+    raise BuildError(f"{compiler.command[0]} has no flags that keep a build within {target.name}")
+
+
+def surplus(stamp: Stamp, target: Target) -> list[str]:
+    """What `stamp` needs and `target` lacks, best first."""
+    names = feature_table(target.architecture.family).best_first(stamp.features - target.features)
+    return names + [f"{bits}-bit SVE" for bits in stamp.sve_bits if bits != target.sve_bits]
+
+
+def _fits(flags: list[str], target: Target, compiler: Compiler) -> bool:
+    stamp = compiler.needs(flags)
+    return stamp is not None and not surplus(stamp, target)
+
+
+def _starting_points(target: Target, compiler: Compiler) -> Iterator[list[str]]:
+    if not compiler.msvc_syntax:
+        name = target.name.split(",")[0].removesuffix(":32")
+        lineage = own_lineage(name)
+        yield from (model.flags.split() for model in lineage if model.flags)
+        yield from _archspec_flags(lineage[-1].parent if lineage else name, compiler)
+    for name, model in reversed(LEVELS.items()):
+        level = named_target(name)
+        flags = MSVC_FLAGS.get(name, "") if compiler.msvc_syntax else model.flags
+        if flags and level.arch == target.arch and level.features <= target.features:
+            yield flags.split()
+    yield []
+
+
+def _archspec_flags(name: str, compiler: Compiler) -> Iterator[list[str]]:
+    cpu = archspec_cpu(name)
+    if cpu is None:
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            flags = cpu.optimization_flags(compiler.name, ".".join(map(str, compiler.version)))
+    except ValueError:  # the compiler is older than the CPU
+        return
+    if flags:
+        yield flags.split()
+
+
+def _raised(
+    flags: list[str], missing: Iterable[str], target: Target, compiler: Compiler
+) -> list[str]:
+    everything = _switched(flags, missing, True, compiler)
+    if _fits(everything, target, compiler):
+        return everything
+    for name in reversed(feature_table(target.architecture.family).best_first(missing)):
+        more = _switched(flags, [name], True, compiler)
+        if _fits(more, target, compiler):
+            flags = more
+    return flags
+
+
+def _switched(flags: list[str], names: Iterable[str], on: bool, compiler: Compiler) -> list[str]:
+    """`flags` with these features on or off, as far as the compiler has a way to say so."""
+    family = compiler.architecture.family
+    table = feature_table(family)
+    words = dict.fromkeys(table.rows[name].flag for name in reversed(table.best_first(names)))
+    words.pop("", None)
+    if family == "aarch64":
+        suffix = "".join(f"+{'' if on else 'no'}{word}" for word in words)
+        return [flag + suffix * flag.startswith(("-march=", "-mcpu=")) for flag in flags]
+    if family == "arm" or compiler.name == "msvc":
+        return flags
+    return flags + [f"-m{'' if on else 'no-'}{word}" for word in words]
+
+
+def _workarounds(target: Target, compiler: Compiler) -> list[str]:
+    if compiler.name != "gcc":
+        return []
+    # Builds that are loaded side by side would share their inline functions' statics.
+    flags = ["-fno-gnu-unique"] * (compiler.os == "linux")
+    if compiler.version < (11,):
+        flags += [flag for name, flag in _FOR_GCC_10 if name in target.features]
+    # On Windows GCC spills AVX registers with aligned moves, to a stack that it has not aligned.
+    unaligned = "-Wa,-muse-unaligned-vector-move"
+    if compiler.is_mingw and "avx" in target.features and compiler.assembles_with(unaligned):
+        flags.append(unaligned)
+    return flags

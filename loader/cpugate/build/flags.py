@@ -1,0 +1,14 @@
+"""Where the headers are, and the flags that stamp a translation unit."""
+
+import os
+
+
+def get_include() -> str:
+    """The folder that holds `cpugate/stamp.h`, `cpugate/plugin.h` and `cpugate/plugin.hpp`."""
+    return os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
+
+
+def stamp_flags(msvc_syntax: bool = False) -> list[str]:
+    # Each is one word, since build systems drop a repeated `-include`.
+    header = os.path.join(get_include(), "cpugate", "stamp.h")
+    return [f"-I{get_include()}", f"/FI{header}" if msvc_syntax else f"-include{header}"]
