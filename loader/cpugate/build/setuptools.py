@@ -1,5 +1,56 @@
-"""Several CPU builds from one setuptools extension."""
+"""Several CPU builds from one setuptools extension.
+
+Every setuptools build in the environment imports this module, so it imports next to nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from setuptools import Distribution, Extension
+
+__all__ = ["MultiExtension", "MultiLibrary", "multi_build"]
 
 
-def _extend_build_ext(distribution: object) -> None:
-    pass
+class MultiExtension(Extension):
+    """An extension module that is built once for each target, and imported as usual."""
+
+    def __init__(
+        self, name: str, sources: Iterable[str], *args: Any, targets: Sequence[str] = (), **kw: Any
+    ) -> None:
+        super().__init__(name, sources, *args, **kw)
+        multi_build([self], targets=targets)
+
+
+class MultiLibrary(MultiExtension):
+    """A plugin or a plain library, not a module: `pkg.ops` makes `pkg/ops.<target>.so`."""
+
+
+def multi_build(extensions: Iterable[Extension], *, targets: Sequence[str] = ()) -> list[Extension]:
+    """Build these once for each target. For what `cythonize` and other helpers have made."""
+    if isinstance(targets, str):
+        raise TypeError(f"targets is a list of names: write targets=[{targets!r}]")
+    marked = list(extensions)
+    for extension in marked:
+        vars(extension)["cpugate_targets"] = tuple(targets)
+    return marked
+
+
+def _extend_build_ext(distribution: Distribution) -> None:
+    """The hook that setuptools calls. It changes only a project that uses this module."""
+    if not any(hasattr(each, "cpugate_targets") for each in distribution.ext_modules or ()):
+        return
+    from cpugate.build.build_ext import BuildsForEachTarget
+
+    find = distribution.get_command_class
+
+    # The project's own build_ext may not be known yet: pyproject.toml is read after this hook.
+    def get_command_class(command: str) -> type:
+        found: type = find(command)
+        if command == "build_ext" and not issubclass(found, BuildsForEachTarget):
+            found = type(found.__name__, (BuildsForEachTarget, found), {})
+            distribution.cmdclass[command] = found
+        return found
+
+    vars(distribution)["get_command_class"] = get_command_class
