@@ -99,3 +99,8 @@ def compile_to(output, code, *flags, cc="gcc", stamp=True, shared=True, suffix="
     run(tool(cc), "-O2", *kind, *(STAMP if stamp else []), source, *flags, "-o", output)
     source.unlink()
     return output
+
+
+def gcc10():
+    """The compiler of manylinux2014."""
+    return os.environ.get("CPUGATE_TEST_GCC10") or lacking("GCC 10, named by CPUGATE_TEST_GCC10")
