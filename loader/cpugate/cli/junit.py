@@ -35,7 +35,7 @@ def as_xml(report: Report) -> str:
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             counted.set(attribute, str(len(list(counted.iter(tag)))))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, "us-ascii", xml_declaration=True).decode()
+    return str(ElementTree.tostring(root, "us-ascii", xml_declaration=True), "ascii")
 
 
 def _case(suite: Element, name: str, status: str, lines: list[str]) -> None:

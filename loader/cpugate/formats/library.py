@@ -10,6 +10,7 @@ from cpugate.stamp.facts import Stamp
 ELF, PE, MACH_O = "elf", "pe", "mach-o"
 LIBRARY, EXECUTABLE, OBJECT, ARCHIVE = "library", "executable", "object", "archive"
 ARM_ATTRIBUTES = "ARM attributes"
+NO_BINARY = "not an ELF, PE or Mach-O binary, a static archive or a wheel"
 
 
 class Evidence(Frozen):
@@ -21,6 +22,8 @@ class Evidence(Frozen):
     symbol: str = ""
     chain: tuple[str, ...] = ()  # the calls from an initialiser, if it must run at load
     share: tuple[int, ...] = ()  # or else: so many functions, of so many that could show it
+    unchecked: bool = False  # with a share: any use counts, as nothing in the file checks the CPU
+    callers: tuple[str, ...] = ()  # or else: the calls from an export, with no branch between
 
 
 class Inference(Frozen):

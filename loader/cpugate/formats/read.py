@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from cpugate._files import Region, cause, open_regular
 from cpugate.errors import FileError
-from cpugate.formats.library import ARCHIVE, ARM_ATTRIBUTES, Inference, Library
+from cpugate.formats.library import ARCHIVE, ARM_ATTRIBUTES, NO_BINARY, Inference, Library
 from cpugate.formats.names import is_named_like_a_library, split_suffix
 from cpugate.stamp.reading import read_stamp
 from cpugate.stamp.search import find_records
@@ -21,7 +21,6 @@ _COFF = (b"\x64\x86", b"\x4c\x01", b"\x64\xaa", b"\xc4\x01", b"\0\0\xff\xff")
 _FIRST_JAVA_VERSION = 45  # a class file has the universal magic, then this where slices are counted
 _LINKER_SCRIPT = (b"/*", b"INPUT", b"GROUP", b"OUTPUT_FORMAT")
 HEAD_BYTES = 16
-NO_BINARY = "not an ELF, PE or Mach-O binary, a static archive or a wheel"
 
 
 def may_be_binary(head: bytes) -> bool:

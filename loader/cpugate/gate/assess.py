@@ -15,7 +15,7 @@ from cpugate.gate.choose import choose
 from cpugate.gate.clashes import find_clashes
 from cpugate.gate.closure import Binary, Closure
 from cpugate.gate.family import family_name
-from cpugate.gate.judge import inferred_needs, judge
+from cpugate.gate.judge import inferred_needs, judge, slice_for
 from cpugate.gate.report import (
     BUILD,
     DEPENDENCY,
@@ -138,8 +138,12 @@ def _without_inference(closure: Closure) -> Closure:
 
 def _outcome(files: Sequence[FileResult], target: Target) -> Outcome:
     # Of a universal binary's slices, the one for the target stands for the file.
-    own = [f for f in files if not platform_rules.foreign(f.closure.root.library, target)]
-    verdicts = {file.path: file.verdicts[target.name] for file in own}
+    verdicts = {}
+    for file in files:
+        library = file.closure.root.library
+        slices = tuple(each.closure.root.library for each in files if each.path == file.path)
+        if library is slice_for(slices, target) and not platform_rules.foreign(library, target):
+            verdicts[file.path] = file.verdicts[target.name]
     best = choose(verdicts, target)
     if best:
         return Outcome(COMPATIBLE, best[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from cpugate.cpu.features import feature_table
-from cpugate.formats.library import ARCHIVE
+from cpugate.formats.library import ARCHIVE, NO_BINARY, Library
 from cpugate.gate import platform_rules
 from cpugate.gate.closure import Binary, Closure
 from cpugate.gate.verdict import (
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from cpugate.cpu.target import Target
-    from cpugate.formats.library import Library
 
 NO_STAMP = "no-stamp"
 
@@ -58,6 +57,14 @@ def judge(closure: Closure, target: Target) -> Verdict:
             if _basis(part.library) == NOTHING and not (part.from_system or part.library.damage):
                 case.warnings.append(case.reason(part, NO_STAMP, _no_evidence(part.library)))
     return case.verdict(basis)
+
+
+def slice_for(slices: tuple[Library, ...], target: Target) -> Library:
+    """The slice of a file that the target's loader would take: of its own, the most demanding."""
+    own = [each for each in slices if each.architecture == target.architecture]
+    fitting = [each for each in own if target.features.issuperset(dict(each.declared))]
+    best = sorted(fitting, key=lambda each: -len(each.declared))
+    return (*best, *own, *slices, Library(damage=NO_BINARY))[0]
 
 
 def inferred_needs(library: Library) -> frozenset[str]:

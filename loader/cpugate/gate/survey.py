@@ -11,12 +11,12 @@ from cpugate.cpu.host import host
 from cpugate.cpu.resolve import resolve_targets
 from cpugate.cpu.target import System, Target
 from cpugate.errors import ConfigError, FileError
-from cpugate.formats.library import Library
-from cpugate.formats.read import NO_BINARY, read_file
+from cpugate.formats.library import NO_BINARY, Library
+from cpugate.formats.read import read_file
 from cpugate.formats.wheel import Wheel, read_wheel
 from cpugate.gate.assess import Group, assess
 from cpugate.gate.closure import Binary, Closure, resolve_closure
-from cpugate.gate.judge import judge
+from cpugate.gate.judge import judge, slice_for
 from cpugate.gate.reading import Facts, Job, Progress, audit, run_jobs, wheel_jobs
 from cpugate.gate.report import Report
 from cpugate.gate.shelves import DiskShelf, Shelf, WheelShelf
@@ -65,8 +65,7 @@ def gather_targets(
 
 def verdict_on(path: str, target: Target) -> Verdict:
     """One file's verdict from its stamps and headers, as the loader would reach it."""
-    slices = read_file(path) or (Library(damage=NO_BINARY),)
-    library = next((each for each in slices if each.architecture == target.architecture), slices[0])
+    library = slice_for(read_file(path), target)
     shelf = DiskShelf(read_file, read_file if target.is_host else None)
     return judge(resolve_closure(Binary(path, library), shelf), target)
 

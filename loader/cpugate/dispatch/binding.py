@@ -1,0 +1,103 @@
+"""A schema in the form that the C call path reads. loader/native/binder.h has the other half."""
+
+from __future__ import annotations
+
+from cpugate import _native
+from cpugate.types import Pointer, Primitive, QuantInt, Struct, Tensor, Type
+from cpugate.types.quantised import Quantised
+from cpugate.types.schema import Array, Parameter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from cpugate.types import Schema
+
+VOID, BOOLEAN, STRUCT, ARRAY, POINTER, BITS = "v", "?", "s", "a", "p", "^"
+_LARGEST_DIMENSION = (1 << 63) - 1
+
+
+def make_binder(schema: Schema, parameters: tuple[Parameter, ...] | None = None) -> _native.Binder:
+    names = schema.dimension_names
+    rows = [_row(each, names) for each in (schema.parameters if parameters is None else parameters)]
+    return _native.Binder(schema.name, tuple(names), (*rows, _result_row(schema.result, names)))
+
+
+class _Row:
+    """One `Parameter` of binder.h."""
+
+    def __init__(self, name: str, kind: Type | Array | None, names: list[str]) -> None:
+        self.name, self.text = name, str(kind)
+        self.default: object = None
+        self.helper: object = None
+        self.accepts_format: object = None
+        self.kind = self.element_kind = VOID
+        self.size, self.alignment, self.minimum, self.maximum = 0, 1, 0, 0
+        self.written = False
+        self.dimensions: tuple[tuple[int, int], ...] = ()
+        if isinstance(kind, Array):
+            self.kind, self.written = ARRAY, kind.written
+            self.dimensions = tuple(
+                (names.index(each.name) if each.name else -1, each.factor)
+                for each in kind.dimensions
+            )
+            self._hold(kind.element)
+        elif isinstance(kind, Pointer):
+            # C's pointers say nothing of writing, so the memory must allow it.
+            self.kind, self.written, self.maximum = BITS if kind.to_bits else POINTER, True, 1
+            if isinstance(kind.pointee, Tensor):
+                self.maximum = kind.pointee.length
+            self._hold(kind.pointee.element if isinstance(kind.pointee, Tensor) else kind.pointee)
+        elif kind is not None:
+            self._hold(kind)
+            self.kind = self.element_kind
+            limits = kind if isinstance(kind, QuantInt) else kind.lowered
+            if isinstance(limits, QuantInt | Primitive) and self.kind != "f":
+                self.minimum, self.maximum = limits.range[0], limits.range[-1]
+
+    def _hold(self, element: Type) -> None:
+        lowered = element.lowered
+        self.size, self.alignment = lowered.size, lowered.alignment
+        if isinstance(lowered, Primitive):
+            self.element_kind = BOOLEAN if lowered.name == "u1" else lowered.name[0]
+        elif isinstance(lowered, Pointer) and not lowered.to_bits:
+            self.element_kind = "u"
+        else:
+            self.element_kind, self.accepts_format = STRUCT, _helper("require_dtype", lowered)
+
+    def values(self) -> tuple[object, ...]:
+        return tuple(vars(self).values())
+
+
+def _helper(name: str, kind: Type) -> Any:
+    """A function of `values`, bound to a type. Most schemas need none, and skip the import."""
+    from functools import partial
+
+    from cpugate.dispatch import values
+
+    return partial(getattr(values, name), kind)
+
+
+def _row(parameter: Parameter, names: list[str]) -> tuple[object, ...]:
+    kind = parameter.type
+    row = _Row(parameter.name, kind, names)
+    row.default = parameter.default.value if parameter.default else None
+    if isinstance(kind, Struct):
+        row.helper = _helper("struct_bytes", kind)
+    elif isinstance(kind, Pointer) and kind.to_bits:
+        row.helper = _helper("bit_address", kind.pointee)
+    elif isinstance(kind, Quantised) and not isinstance(kind, QuantInt):
+        row.helper = _helper("as_stored", kind)
+    elif parameter.name in names:
+        row.minimum, row.maximum = 0, min(row.maximum, _LARGEST_DIMENSION)
+        row.dimensions = ((names.index(parameter.name), 1),)
+    return row.values()
+
+
+def _result_row(kind: Type | Array | None, names: list[str]) -> tuple[object, ...]:
+    row = _Row("the result", kind, names)
+    if isinstance(kind, Array):
+        row.helper = _helper("new_array", kind.element.lowered)
+    elif isinstance(kind, Struct):
+        row.helper = _helper("struct_record", kind)
+    return row.values()

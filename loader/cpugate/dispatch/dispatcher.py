@@ -1,0 +1,183 @@
+"""An operator's kernels by key, and every call that the C path does not take by itself."""
+
+from __future__ import annotations
+
+from cpugate import _native
+from cpugate._lock import LOCK
+from cpugate.dispatch import routing
+from cpugate.dispatch.binding import make_binder
+from cpugate.errors import IncompatibleError, KernelError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import inspect
+    from collections.abc import Callable, Iterator, Sequence
+    from typing import Any, Protocol
+
+    from cpugate.cpu.target import Target
+    from cpugate.types import Schema
+
+    Kernel = Callable[..., Any]
+
+    class Build(Protocol):
+        """A native build that this CPU can run, as the runtime offers it."""
+
+        key: str
+        needs: frozenset[str]
+
+        def open(self) -> tuple[int, int, int] | None:
+            """The kernel's function, data and flags; None if it can't be loaded after all."""
+
+
+OVERRIDE, REFERENCE = "override", "reference"
+
+
+class Dispatcher:
+    def __init__(
+        self, schema: Schema, builds: Sequence[Build], explain: Callable[[Target | None], str]
+    ) -> None:
+        """`builds` are best first. `explain` says why none of them serves, under a cap or not."""
+        self.schema, self.name = schema, schema.name
+        self.short_name = schema.name.partition("::")[2]
+        self.operator = _native.Operator(self)
+        self._builds, self._explain = builds, explain
+        self._binder = make_binder(schema)
+        self._opened: dict[str, Kernel | None] = {}
+        self._overrides: list[Kernel] = []
+        self._reference: Kernel | None = None
+        self._direct: Kernel | None = None
+
+    @property
+    def kernels(self) -> dict[str, Kernel]:
+        return dict(self._route())
+
+    @property
+    def key(self) -> str:
+        return next(self._route())[0]
+
+    def set_reference(self, function: Kernel) -> None:
+        self._reference = self._checked(REFERENCE, function)
+
+    def override(self, function: Kernel) -> _Override:
+        return _Override(self, self._checked(OVERRIDE, function))
+
+    def _checked(self, key: str, function: Kernel) -> Kernel:
+        from cpugate.dispatch.python_kernel import PythonKernel
+
+        return PythonKernel(self.schema, key, function)
+
+    def _route(self) -> Iterator[tuple[str, Kernel]]:
+        """The kernels that may run, best first. Each build is opened when its turn comes."""
+        cap, found = routing.current_cap(), False
+        for kernel in self._overrides[-1:]:
+            found = True
+            yield OVERRIDE, kernel
+        for build in self._builds:
+            native = None if cap and not build.needs <= cap.features else self._open(build)
+            if native:
+                found = True
+                yield build.key, native
+        if self._reference:
+            yield REFERENCE, self._reference
+        elif not found:
+            raise IncompatibleError(self._explain(cap))
+
+    def _open(self, build: Build) -> Kernel | None:
+        if build.key not in self._opened:
+            with LOCK:
+                if build.key not in self._opened:
+                    entry = build.open()
+                    self._opened[build.key] = entry and _native.Kernel(
+                        self._binder, build.key, *entry
+                    )
+                    self._choose_direct()
+        return self._opened[build.key]
+
+    def _choose_direct(self) -> None:
+        hopeful = (build.key for build in self._builds if self._opened.get(build.key, True))
+        self._direct = None if self._overrides else self._opened.get(next(hopeful, ""))
+        self.operator._set_direct(self._direct)
+
+    def _call(self, /, *args: object, **keywords: object) -> Any:
+        return self._run(None, args, keywords)
+
+    def _call_after_decline(self, /, *args: object, **keywords: object) -> Any:
+        return self._run(self._direct, args, keywords)
+
+    def _run(
+        self, declined: Kernel | None, args: tuple[object, ...], keywords: dict[str, object]
+    ) -> Any:
+        keys = []
+        for key, kernel in self._route():
+            keys.append(key)
+            if kernel is not declined:
+                result = self._attempt(key, kernel, args, keywords)
+                if result is not NotImplemented:
+                    return result
+        raise KernelError(f"{self.name}: every kernel declined the call ({', '.join(keys)})")
+
+    def _attempt(
+        self, key: str, kernel: Kernel, args: tuple[object, ...], keywords: dict[str, object]
+    ) -> Any:
+        if not routing.observers:
+            return kernel(*args, **keywords)
+        from cpugate.dispatch.observers import observed
+
+        return observed(
+            self.schema,
+            key,
+            lambda: kernel(*args, **keywords),
+            lambda: self._binder.check(*args, **keywords),
+        )
+
+    def _reduce(self) -> tuple[object, ...]:
+        return public_operator, (self.name,)
+
+    @property
+    def documentation(self) -> str:
+        keys = [build.key for build in self._builds] + [REFERENCE] * bool(self._reference)
+        return f"{self.schema}\n\nKernels: {', '.join(keys)}"
+
+    @property
+    def signature(self) -> inspect.Signature:
+        from inspect import Parameter, Signature
+        from keyword import iskeyword
+
+        return Signature(
+            [
+                Parameter(
+                    each.name + "_" * iskeyword(each.name),
+                    Parameter.POSITIONAL_OR_KEYWORD,
+                    default=each.default.value if each.default else Parameter.empty,
+                )
+                for each in self.schema.parameters
+            ]
+        )
+
+    def __repr__(self) -> str:
+        return f"<operator {self.schema}>"
+
+
+class _Override:
+    """In force, for all threads, within a `with` block."""
+
+    def __init__(self, dispatcher: Dispatcher, kernel: Kernel) -> None:
+        self._dispatcher, self._kernel = dispatcher, kernel
+
+    def __enter__(self) -> None:
+        with LOCK:
+            self._dispatcher._overrides.append(self._kernel)
+            self._dispatcher._choose_direct()
+
+    def __exit__(self, *exception: object) -> None:
+        with LOCK:
+            self._dispatcher._overrides.remove(self._kernel)
+            self._dispatcher._choose_direct()
+
+
+def public_operator(name: str) -> Any:
+    """The operator as a user finds it, with all of the runtime's discovery."""
+    import cpugate
+
+    namespace, _, short_name = name.partition("::")
+    return getattr(getattr(cpugate.ops, namespace), short_name)

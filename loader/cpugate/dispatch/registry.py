@@ -1,0 +1,64 @@
+"""The operators in use, and the references that Python classes have declared. Hold the lock."""
+
+from __future__ import annotations
+
+from cpugate._frozen import Frozen
+from cpugate.errors import SchemaError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from cpugate.dispatch.dispatcher import Dispatcher
+    from cpugate.types import Schema
+
+
+class Declaration(Frozen):
+    schema: Schema
+    reference: Callable[..., Any] | None
+    owner: str  # the class's full name
+    location: str
+
+
+declarations: dict[str, Declaration] = {}
+dispatchers: dict[str, Dispatcher] = {}
+_locations: dict[str, str] = {}  # where the schema of each operator in use was written
+
+
+def add_declaration(declaration: Declaration) -> None:
+    name = declaration.schema.name
+    earlier = declarations.get(name)
+    # A reloaded module or a notebook's cell declares the same class again.
+    if earlier and earlier.owner != declaration.owner:
+        _require_same(declaration, earlier.schema, earlier.location)
+        if not declaration.reference:
+            return
+        if earlier.reference:
+            raise SchemaError(
+                f"{name} has two references: {earlier.owner} at {earlier.location}, "
+                f"and {declaration.owner} at {declaration.location}"
+            )
+    if name in dispatchers:
+        _attach(declaration, dispatchers[name], _locations[name])
+    declarations[name] = declaration
+
+
+def add_dispatcher(dispatcher: Dispatcher, location: str) -> None:
+    if dispatcher.name in declarations:
+        _attach(declarations[dispatcher.name], dispatcher, location)
+    dispatchers[dispatcher.name], _locations[dispatcher.name] = dispatcher, location
+
+
+def _attach(declaration: Declaration, dispatcher: Dispatcher, location: str) -> None:
+    _require_same(declaration, dispatcher.schema, location)
+    if declaration.reference:
+        dispatcher.set_reference(declaration.reference)
+
+
+def _require_same(declaration: Declaration, schema: Schema, location: str) -> None:
+    if str(declaration.schema) != str(schema):
+        raise SchemaError(
+            f"{schema.name} has two different signatures: {schema} at {location}, "
+            f"and {declaration.schema} at {declaration.location}"
+        )

@@ -1,0 +1,74 @@
+"""What takes calls off the direct path: observers, and caps on the level."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+
+from cpugate import _native
+from cpugate._lock import LOCK
+from cpugate.cpu.host import capped, host
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from contextvars import Token
+
+    from cpugate.cpu.target import Target
+    from cpugate.dispatch.observers import Observer
+
+observers: tuple[Observer, ...] = ()
+_living_caps: set[int] = set()
+
+
+class _Cap:
+    """It lives while any context holds it: a task may outlast the block that started it."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._living = _living_caps  # the module's globals may be gone at exit
+        self._living.add(id(self))
+        _update_detour()
+
+    def __del__(self) -> None:
+        self._living.discard(id(self))
+
+
+_cap: ContextVar[_Cap | None] = ContextVar("cpugate.limit", default=None)
+
+
+def current_cap() -> Target | None:
+    cap = _cap.get()
+    return cap.target if cap else None
+
+
+def set_observers(new: tuple[Observer, ...]) -> None:
+    global observers
+    observers = new
+    _update_detour()
+
+
+def _must_detour() -> bool:
+    if observers or _cap.get():
+        return True
+    if not _living_caps:
+        _update_detour()
+    return False
+
+
+def _update_detour() -> None:
+    with LOCK:
+        _native.set_detour(_must_detour if observers or _living_caps else None)
+
+
+class limit:
+    """Within the block, this thread or task uses only builds that `target` could run."""
+
+    def __init__(self, target: str) -> None:
+        self._name = target
+        self._tokens: list[Token[_Cap | None]] = []
+
+    def __enter__(self) -> None:
+        narrowed = capped(current_cap() or host(), self._name, "cpugate.limit takes it away")
+        self._tokens.append(_cap.set(_Cap(narrowed)))
+
+    def __exit__(self, *exception: object) -> None:
+        _cap.reset(self._tokens.pop())

@@ -1,0 +1,157 @@
+"""Python's part of the call path: structs, quantised scalars and new arrays."""
+
+from __future__ import annotations
+
+import math
+import operator
+import struct
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from cpugate.errors import ArgumentError
+from cpugate.types import Constant, Pointer, Primitive, Struct, Tensor, Type
+from cpugate.types.quantised import Quantised
+
+
+@cache
+def optional_numpy() -> Any:
+    try:
+        import numpy
+    except ImportError:
+        return None
+    return numpy
+
+
+def _numpy(kind: Type) -> Any:
+    if optional_numpy() is None:
+        raise ArgumentError(f"values of {kind} need NumPy: pip install numpy")
+    return optional_numpy()
+
+
+def new_array(element: Type, shape: tuple[int, ...]) -> Any:
+    """A NumPy array; or, in a program without NumPy, a memoryview."""
+    if optional_numpy() is None and isinstance(element, Primitive) and element.name != "f16":
+        count = math.prod(shape)
+        memory: Any = memoryview(bytearray(element.size * max(count, 1)))
+        if count:
+            return memory.cast(element.format, shape)
+        if all(shape[1:]):  # a memoryview can be cut to no rows, but not made so
+            memory = memoryview(bytearray(element.size * math.prod(shape[1:])))
+            return memory.cast(element.format, (1, *shape[1:]))[:0]
+    return _numpy(element).zeros(shape, element.dtype)
+
+
+def as_array(value: Any) -> Any:
+    """The same memory, as `new_array` would give it."""
+    numpy = optional_numpy()
+    try:
+        view = memoryview(value)
+    except TypeError:
+        return numpy.from_dlpack(value) if numpy else value
+    if numpy is None:
+        return view
+    return value if isinstance(value, numpy.ndarray) else numpy.asarray(view)
+
+
+def require_dtype(element: Type, array: Any) -> None:
+    _numpy(element)
+    found = as_array(array).dtype
+    if found != element.dtype:
+        raise ArgumentError(f"its dtype is {found}, not {element.dtype}")
+
+
+def as_stored(kind: Quantised, value: Any) -> float:
+    """The number that the type would give back."""
+    _numpy(kind)
+    return float(kind.unpack(kind.pack([_real(value)]))[0])
+
+
+def bit_address(pointee: Quantised, value: Any) -> tuple[Any, int]:
+    if not isinstance(value, tuple) or len(value) != 2:
+        raise ArgumentError("expected (words, bit): an array of integers and the number of a bit")
+    words, bit = value[0], operator.index(value[1])
+    bits = math.inf if isinstance(words, int) else 8 * as_array(words).nbytes
+    if not 0 <= bit <= bits - pointee.width:
+        raise ArgumentError(f"{pointee.width} bits from bit {bit} lie outside the words")
+    return words, bit
+
+
+def struct_record(kind: Struct, data: bytearray) -> Any:
+    numpy = _numpy(kind)
+    return numpy.frombuffer(data, kind.dtype).view(numpy.recarray)[0]
+
+
+def struct_bytes(kind: Struct, value: Any) -> bytearray:
+    data = bytearray(kind.size)
+    _store(kind, value, data, 0, "")
+    return data
+
+
+def _store(kind: Type, value: Any, data: bytearray, offset: int, path: str) -> None:
+    try:
+        members = _members(kind, value)
+        if members is None:
+            _store_number(kind.lowered, value, data, offset)
+    except (TypeError, ValueError, OverflowError, struct.error) as error:
+        raise ArgumentError(f"its member {path.lstrip('.')}: {error}" if path else error) from None
+    for step, member, at, item in members or ():
+        _store(member, item, data, offset + at, path + step)
+
+
+def _members(kind: Type, value: Any) -> list[tuple[str, Type, int, Any]] | None:
+    """Each member's step in a path, type, offset and value. A number has none."""
+    if isinstance(kind, Struct):
+        steps = [f".{field.name}" for field in kind.fields]
+        types, offsets = [field.type for field in kind.fields], kind.offsets
+        items = _fields([field.name for field in kind.fields], value)
+        return list(zip(steps, types, offsets, items, strict=True))
+    if isinstance(kind, Tensor):
+        count, row = (
+            kind.shape[0],
+            Tensor(kind.element, kind.shape[1:]) if kind.shape[1:] else kind.element,
+        )
+    elif isinstance(kind, Pointer) and kind.to_bits:
+        count, row = 2, Primitive(f"u{8 * kind.alignment}")
+    else:
+        return None
+    if len(value) != count:
+        raise ValueError(f"expected {count} elements, got {len(value)}")
+    return [(f"[{index}]", row, index * row.size, value[index]) for index in range(count)]
+
+
+def _fields(names: list[str], value: Any) -> list[Any]:
+    dtype_names = getattr(getattr(value, "dtype", None), "names", None)
+    if dtype_names and value.size == 1:
+        value = {name: value.reshape(-1)[0][name] for name in dtype_names}
+    elif isinstance(value, tuple) and hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        if set(value) == set(names):
+            return [value[name] for name in names]
+    elif isinstance(value, tuple | list):
+        if len(value) == len(names):
+            return list(value)
+    elif all(hasattr(value, name) for name in names):
+        return [getattr(value, name) for name in names]
+    raise ValueError(f"expected a tuple, a dict or a record of exactly {', '.join(names)}")
+
+
+def _store_number(kind: Type, value: Any, data: bytearray, offset: int) -> None:
+    primitive = kind if isinstance(kind, Primitive) else Primitive(f"u{8 * kind.size}")
+    if isinstance(kind, Pointer) and value is None:
+        value = 0
+    struct.pack_into("=" + primitive.format, data, offset, as_number(primitive, value))
+
+
+def as_number(kind: Primitive, value: Any) -> int | float:
+    if kind.is_float:
+        return Constant(kind, _real(value)).value
+    is_boolean = getattr(getattr(value, "dtype", None), "kind", "") == "b"
+    return Constant(kind, bool(value) if is_boolean else operator.index(value)).value
+
+
+def _real(value: Any) -> float:
+    if isinstance(value, str | bytes):
+        raise ArgumentError(f"expected a number, got {type(value).__name__}")
+    return float(value)
