@@ -1,0 +1,123 @@
+"""Whether anything in a file can be behind a check of the CPU."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from cpugate.audit.census import Census
+from cpugate.audit.image import Image
+from cpugate.audit.machine import PROBE
+from cpugate.audit.program import Program
+from cpugate.cpu.labels import LABELS
+
+CHECK_BLOCKS = 30_000
+_CHUNK_BYTES = 1 << 20
+_LONGEST_SURVEY = 1 << 16
+_AUXILIARY_VECTOR = re.compile(r"_*getauxval|elf_aux_info")
+# The system's ways to ask, and the words of other libraries that answer.
+_ASKS = re.compile(
+    r"sysctl(byname)?$|IsProcessorFeaturePresent|GetEnabledXStateFeatures"
+    r"|(?i:cpu_?(id|info|flag|feat|cap|model|has|have|supp|indic|detect|check|level|type|arch)"
+    r"|hwcap|hardware_?supp|(has|have|supports?|use|check|detect|get)_?(cpu$|simd|isa|avx|sse|neon)"
+    r"|supported_?targets)"
+)
+_SYSTEM_FILES = re.compile(rb"/proc/(cpuinfo|self/auxv)")
+_WORD_ENDS = re.compile(r"[_.]+")
+
+
+def has_checks(program: Program, census: Census) -> bool:
+    """Whether the file asks what the CPU has, or lets its callers choose for it."""
+    image = program.image
+    program.budget = CHECK_BLOCKS
+    return (
+        any(PROBE in function.traits for function in census.functions)
+        or bool(image.resolvers())
+        or any(map(_ASKS.search, image.imports))
+        or (
+            any(map(_AUXILIARY_VECTOR.fullmatch, image.imports))
+            and not _asks_only_for_atomics(program, census)
+        )
+        or _offers_a_choice(image)
+        or _holds_a_probe(program)
+        or any(_SYSTEM_FILES.search(data) for _, data in _chunks(image, _contents(image)))
+    )
+
+
+def is_labelled(name: str) -> bool:
+    """Whether a symbol's name, like `dot_avx2`, tells callers what it needs."""
+    return _without_labels(name) != _words(name)
+
+
+def chosen_by_resolvers(program: Program) -> set[int]:
+    program.budget = CHECK_BLOCKS
+    image, found = program.image, set[int]()
+    for resolver in image.resolvers():
+        for node in program.graph(resolver).values():
+            found.update(node.block.references)
+    pointers = [image.pointer(address) for address in found if not image.code_left(address)]
+    return found.union(address for address in pointers if isinstance(address, int))
+
+
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(_WORD_ENDS.split(name.lower()))
+
+
+def _without_labels(name: str) -> tuple[str, ...]:
+    return tuple(word for word in _words(name) if (word,) not in LABELS)
+
+
+def _offers_a_choice(image: Image) -> bool:
+    """Whether it exports variants of one function, such as `dot_sse2` and `dot_avx2`."""
+    names = set(map(_words, image.exports.values()))
+    return len({_without_labels("_".join(name)) for name in names}) < len(names)
+
+
+def _asks_only_for_atomics(program: Program, census: Census) -> bool:
+    """Outline atomics bring a check of their own, which guards nothing else."""
+    image = program.image
+    askers = [
+        function.address
+        for function in (census.functions if census.is_whole else ())
+        if any(
+            isinstance(node.callee, str) and _AUXILIARY_VECTOR.fullmatch(node.callee)
+            for node in program.graph(function.address).values()
+        )
+    ]
+    extents = (max(node.block.end for node in program.graph(at).values()) - at for at in askers)
+    return (
+        bool(askers)
+        and all(map(program.machine.only_checks_atomics, map(image.read, askers, extents)))
+        and program.budget > 0
+    )
+
+
+def _contents(image: Image) -> list[range]:
+    return [range(address, address + size) for address, size, _ in image.segments]
+
+
+def _chunks(image: Image, parts: list[range]) -> Iterator[tuple[int, bytes]]:
+    starts = (start for part in parts for start in part[::_CHUNK_BYTES])
+    # Segments that overlap must not make us read the file many times.
+    for _, start in zip(range(image.region.size // _CHUNK_BYTES + 64), starts, strict=False):
+        yield start, image.read(start, _CHUNK_BYTES + 32)
+
+
+def _holds_a_probe(program: Program) -> bool:
+    """Search all the code, since a sample or an unwind table may leave the probe out."""
+    image, machine = program.image, program.machine
+    for start, data in _chunks(image, image.code):
+        for address in (start + offset for offset in machine.probe_offsets(data)):
+            if not image.code_left(address):
+                continue
+            # The same bytes occur inside other instructions, so decode up to them.
+            function = image.function_at(address)
+            first = function.start if function else max(address - 64, start)
+            if address - first > _LONGEST_SURVEY:
+                first = address - 64
+            program.budget -= 1 + (address - first) // 256
+            if program.budget < 0 or PROBE in machine.survey(
+                image.read(first, address + 4 - first)
+            ):
+                return True
+    return False

@@ -1,0 +1,124 @@
+"""Infer what a binary needs from its machine code. docs/audit.md gives the method."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from cpugate._files import Region, cause
+from cpugate.audit import baseline, checks
+from cpugate.audit.census import Census, take_census
+from cpugate.audit.image import Image
+from cpugate.audit.interface import unguarded_uses
+from cpugate.audit.machine import Machine, features_in
+from cpugate.audit.paths import Visit, certain_calls
+from cpugate.audit.program import Program
+from cpugate.audit.startup import startup_functions
+from cpugate.audit.witness import confirmed_use
+from cpugate.cpu.features import FeatureTable, feature_table
+from cpugate.errors import FileError
+from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, PE, Evidence, Inference, Library
+
+STARTUP_BLOCKS = 10_000
+WITNESS_BLOCKS = 20_000
+_INSTALL = "its code can be audited after: pip install 'cpugate[audit]'"
+
+
+def infer(region: Region, library: Library) -> Inference:
+    """Audit a file, or one slice of a universal binary. What goes wrong is its `problem`."""
+    architecture = library.architecture
+    if architecture is None or architecture.name not in ("x86_64", "aarch64"):
+        return Inference(problem="only x86_64 and aarch64 code can be audited")
+    if library.kind not in (LIBRARY, EXECUTABLE):
+        return Inference(problem="only libraries and executables can be audited")
+    try:
+        machine = _machine(architecture.name)
+    except (ImportError, OSError):
+        return Inference(problem=_INSTALL)
+    try:
+        program = Program(_image(region, library.format), machine)
+        return _audit(program, feature_table(architecture.family), library.kind == EXECUTABLE)
+    except Exception as error:
+        # The header libraries raise all sorts of errors on bytes that make no sense.
+        prefix = "" if isinstance(error, FileError | OSError) else "damaged: "
+        return Inference(problem=f"its code can't be audited: {prefix}{cause(error)[:300]}")
+
+
+def _machine(architecture: str) -> Machine:
+    if architecture == "x86_64":
+        from cpugate.audit.x86 import X86
+
+        return X86()
+    from cpugate.audit.arm import Arm
+
+    return Arm()
+
+
+def _image(region: Region, format: str) -> Image:
+    if format == ELF:
+        from cpugate.audit.elf_image import ElfImage
+
+        return ElfImage(region)
+    if format == PE:
+        from cpugate.audit.pe_image import PeImage
+
+        return PeImage(region)
+    from cpugate.audit.macho_image import MachImage
+
+    return MachImage(region)
+
+
+def _audit(program: Program, table: FeatureTable, is_executable: bool) -> Inference:
+    program.budget = STARTUP_BLOCKS
+    roots = startup_functions(program, is_executable)
+    needs = _chains(program, certain_calls(program, roots))
+
+    census = take_census(program, roots)
+    functions = baseline.without_fallbacks(census.functions)
+    findings = baseline.every_use(functions)
+    seen = features_in(trait for function in census.functions for trait in function.traits)
+
+    is_open = findings.keys() - needs.keys()
+    has_checks = bool(is_open) and checks.has_checks(program, census)
+    if has_checks:
+        chosen = checks.chosen_by_resolvers(program)
+        findings = baseline.widespread([f for f in functions if f.address not in chosen], table)
+    needs = _shares(program, findings, needs.keys(), has_checks) | needs
+    if has_checks and is_open - table.with_prerequisites(needs):
+        needs = _exported(program, census) | needs
+
+    listed = tuple(needs[name] for name in table.best_first(needs))
+    return Inference(listed, seen - table.with_prerequisites(needs))
+
+
+def _chains(program: Program, visits: Iterable[Visit]) -> dict[str, Evidence]:
+    """For each feature, the shortest chain of calls that reaches it."""
+    found: dict[str, Evidence] = {}
+    for visit in visits:
+        for name, address in visit.features.items():
+            if name not in found:
+                chain = tuple(program.image.name_of(at) or hex(at) for at in visit.chain)
+                symbol = program.image.name_of(visit.chain[-1])
+                found[name] = Evidence(name, address, program.instruction(address), symbol, chain)
+    return found
+
+
+def _exported(program: Program, census: Census) -> dict[str, Evidence]:
+    found = _chains(program, unguarded_uses(program, census))
+    return {name: each.replace(chain=(), callers=each.chain) for name, each in found.items()}
+
+
+def _shares(
+    program: Program, findings: dict[str, baseline.Finding], known: Iterable[str], has_checks: bool
+) -> dict[str, Evidence]:
+    found = {}
+    for name in sorted(findings.keys() - known):
+        witnesses, among = findings[name]
+        program.budget = WITNESS_BLOCKS
+        for function in witnesses:
+            if address := confirmed_use(program, function.address, name):
+                text, symbol = program.instruction(address), program.image.name_of(function.address)
+                share = (len(witnesses), among)
+                found[name] = Evidence(name, address, text, symbol, (), share, not has_checks)
+            if address or program.budget < 0:
+                break
+    return found

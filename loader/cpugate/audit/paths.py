@@ -1,0 +1,88 @@
+"""What happens on every path through a function, and through the functions that it must call."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from typing import NamedTuple
+
+from cpugate.audit.machine import features_in
+from cpugate.audit.program import Graph, Program
+
+
+class Certain(NamedTuple):
+    """What no run of a function avoids, unless it fails."""
+
+    features: dict[str, int]  # each with the address of an instruction
+    callees: list[int]
+
+
+class Visit(NamedTuple):
+    chain: tuple[int, ...]  # the functions from a root to this one
+    graph: Graph
+    features: dict[str, int]
+
+
+def certain(graph: Graph, start: int) -> Certain:
+    """Intersect, over all paths, the sets of features used and functions called."""
+    bits: dict[str | int, int] = {}
+    own = {}
+    for address, node in graph.items():
+        items: list[str | int] = [*sorted(features_in(node.block.traits))]
+        if isinstance(node.callee, int) and node.callee:
+            items.append(node.callee)
+        own[address] = sum(bits.setdefault(item, 1 << len(bits)) for item in items)
+    if not bits:
+        return Certain({}, [])
+
+    seen, pending = {start: own[start]}, [start]
+    while pending:
+        address = heappop(pending)
+        for successor in graph[address].successors:
+            before = seen.get(successor, -1)
+            after = before & (seen[address] | own[successor])
+            if after != before:
+                seen[successor] = after
+                heappush(pending, successor)
+
+    ends = _ends(graph)
+    common = -1 if ends else 0
+    for address in ends:
+        common &= seen[address]
+    kept = [item for item, bit in bits.items() if bit & common]
+    features = {item: first_use(graph, item) for item in kept if isinstance(item, str)}
+    return Certain(features, [item for item in kept if isinstance(item, int)])
+
+
+def first_use(graph: Graph, feature: str) -> int:
+    """The address of an instruction that needs a feature; 0 if there is none."""
+    return min(filter(None, (node.block.traits.get(feature) for node in graph.values())), default=0)
+
+
+def _ends(graph: Graph) -> list[int]:
+    """The blocks where a run that does not fail may stay or leave: an endless loop counts."""
+    sources: dict[int, list[int]] = {}
+    for address, node in graph.items():
+        for successor in node.successors:
+            sources.setdefault(successor, []).append(address)
+    pending = [address for address, node in graph.items() if not node.successors]
+    finite = set(pending)
+    while pending:
+        fresh = set(sources.get(pending.pop(), ())) - finite
+        finite |= fresh
+        pending += fresh
+    return [address for address, node in graph.items() if node.leaves or address not in finite]
+
+
+def certain_calls(program: Program, roots: Iterable[int]) -> Iterator[Visit]:
+    """Each function that runs whenever one of the roots does, nearest first."""
+    pending = deque[tuple[int, ...]]((root,) for root in dict.fromkeys(roots))
+    seen = {chain[0] for chain in pending}
+    while pending and program.budget > 0:
+        chain = pending.popleft()
+        graph = program.graph(chain[-1], assume_success=True)
+        features, callees = certain(graph, chain[-1])
+        yield Visit(chain, graph, features)
+        pending += [(*chain, callee) for callee in callees if callee not in seen]
+        seen.update(callees)

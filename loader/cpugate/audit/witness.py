@@ -1,0 +1,34 @@
+"""Telling an instruction that can run from data that looks like one."""
+
+from __future__ import annotations
+
+from cpugate.audit.machine import INVALID, Flow
+from cpugate.audit.paths import first_use
+from cpugate.audit.program import Graph, Program
+
+
+def confirmed_use(program: Program, start: int, feature: str) -> int:
+    """The address of a reachable instruction of this function that needs `feature`, or 0."""
+    graph = program.graph(start)
+    return first_use(graph, feature) or _use_in_a_switch(program, graph, start, feature)
+
+
+def _use_in_a_switch(program: Program, graph: Graph, start: int, feature: str) -> int:
+    """Only a jump table leads to the cases, so read the function straight through."""
+    blocks = [node.block for node in graph.values()]
+    bounds = program.image.function_at(start)
+    if not bounds or not any(b.flow is Flow.JUMP and not (b.target or b.slot) for b in blocks):
+        return 0
+    # The table may follow the function's code.
+    tables = (at for block in blocks for at in block.references if start < at < bounds.stop)
+    stop = min(tables, default=bounds.stop)
+    found, address = 0, start
+    while address < stop and program.budget > 0:
+        program.budget -= 1
+        block = program.block(address)
+        if block.traits.get(INVALID, stop) < stop or block.end <= address:
+            return 0
+        if not found and block.traits.get(feature, stop) < stop:
+            found = block.traits[feature]
+        address = block.end
+    return found

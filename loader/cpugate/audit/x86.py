@@ -1,0 +1,129 @@
+"""Decoding x86-64, with iced-x86."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from operator import attrgetter
+
+import iced_x86 as iced
+from iced_x86 import Code, FlowControl, Mnemonic, Register
+
+from cpugate.audit import x86_traits
+from cpugate.audit.machine import ARITHMETIC, INVALID, PROBE, Block, Flow, older
+from cpugate.cpu.features import feature_table
+
+_LONGEST = 15
+_FLOWS = {
+    FlowControl.CALL: Flow.CALL,
+    FlowControl.INDIRECT_CALL: Flow.CALL,
+    FlowControl.UNCONDITIONAL_BRANCH: Flow.JUMP,
+    FlowControl.INDIRECT_BRANCH: Flow.JUMP,
+    FlowControl.CONDITIONAL_BRANCH: Flow.BRANCH,
+    FlowControl.RETURN: Flow.RETURN,
+    FlowControl.INTERRUPT: Flow.TRAP,
+    FlowControl.EXCEPTION: Flow.TRAP,
+}
+# How code at a fixed address takes the address of a function.
+_IMMEDIATE_LOADS = (Code.MOV_R32_IMM32, Code.MOV_RM64_IMM32)
+# Whether a call succeeded when this jump is taken, after a test of its result.
+_SUCCESS_JUMPS = {
+    (Register.RAX, Mnemonic.JE): False,
+    (Register.RAX, Mnemonic.JNE): True,
+    (Register.EAX, Mnemonic.JS): False,
+    (Register.EAX, Mnemonic.JNS): True,
+}
+_CPUID = re.compile(b"\x0f\xa2")
+_VECTOR_OPERAND = re.compile(r" [xyz]mm")
+_code_of = attrgetter("code")
+
+
+@cache
+def _feature_names() -> dict[int, str]:
+    table, names = feature_table("x86"), {}
+    for spelling, number in vars(iced.CpuidFeature).items():
+        if spelling.isupper() and spelling not in x86_traits.NO_NEED:
+            name = x86_traits.SPELLINGS.get(spelling) or table.find(spelling)
+            if name:
+                names[number] = name
+    return names
+
+
+@cache
+def _traits(code: Code) -> frozenset[str]:
+    info = iced.OpCodeInfo(code)
+    if code == Code.INVALID or info.must_be_cpl0 or info.is_input_output:
+        return frozenset([INVALID])
+    form = info.instruction_string.lower()
+    mnemonic = form.partition(" ")[0]
+    if mnemonic == "cpuid":
+        return frozenset([PROBE])
+    if mnemonic in x86_traits.HARMLESS:
+        return frozenset()
+    instruction = iced.Instruction()
+    instruction.code = code
+    names = _feature_names()
+    found = {names[number] for number in instruction.cpuid_features() if number in names}
+    if _VECTOR_OPERAND.search(form):
+        found.add(older("avx") if info.encoding == iced.EncodingKind.LEGACY else "avx")
+        if x86_traits.PACKED_ARITHMETIC.fullmatch(mnemonic):
+            found.add(ARITHMETIC)
+    if info.encoding == iced.EncodingKind.EVEX:
+        found.add("avx512f")
+    found.update(older(name) for name, forms in x86_traits.OLDER.items() if forms.fullmatch(form))
+    return frozenset(found)
+
+
+@cache
+def _step(code: Code) -> tuple[frozenset[str], Flow | None]:
+    instruction = iced.Instruction()
+    instruction.code = code
+    traits = _traits(code)
+    if INVALID in traits:
+        return traits, Flow.TRAP
+    return traits, None if code == Code.SYSCALL else _FLOWS.get(instruction.flow_control)
+
+
+class X86:
+    def survey(self, code: bytes) -> frozenset[str]:
+        return frozenset[str]().union(*map(_traits, set(map(_code_of, iced.Decoder(64, code)))))
+
+    def block(self, code: bytes, address: int) -> Block:
+        traits: dict[str, int] = {}
+        references = []
+        tested, is_intact = Register.NONE, True
+        decoder = iced.Decoder(64, code, ip=address)
+        for each in decoder:
+            kind = each.code
+            found, flow = _step(kind)
+            if found:
+                if kind == Code.INVALID and each.ip > address and not decoder.can_decode:
+                    return Block(each.ip, Flow.NEXT, traits, references)  # it may only be cut short
+                for trait in found:
+                    traits.setdefault(trait, each.ip)
+            slot = each.ip_rel_memory_address if each.is_ip_rel_memory_operand else 0
+            if flow:
+                target, end = each.near_branch_target, each.next_ip
+                taken = _SUCCESS_JUMPS.get((tested, each.mnemonic))
+                on_success = 0 if taken is None else target if taken else end
+                return Block(end, flow, traits, references, target, slot, on_success)
+            if slot:
+                references.append(slot)
+            elif kind in _IMMEDIATE_LOADS and each.immediate32 >= 0x10000:
+                references.append(each.immediate32)
+            if is_intact:
+                first = each.op0_register
+                if each.mnemonic == Mnemonic.TEST and first == each.op1_register:
+                    tested = first
+                elif each.mnemonic != Mnemonic.MOV or first in (Register.RAX, Register.EAX):
+                    tested, is_intact = Register.NONE, False
+        return Block(address + len(code), Flow.NEXT, traits, references)
+
+    def text(self, code: bytes, address: int) -> str:
+        return format(iced.Decoder(64, code[:_LONGEST], ip=address).decode(), "ixs")
+
+    def probe_offsets(self, code: bytes) -> list[int]:
+        return [match.start() for match in _CPUID.finditer(code)]
+
+    def only_checks_atomics(self, code: bytes) -> bool:
+        return False
