@@ -104,3 +104,20 @@ def compile_to(output, code, *flags, cc="gcc", stamp=True, shared=True, suffix="
 def gcc10():
     """The compiler of manylinux2014."""
     return os.environ.get("CPUGATE_TEST_GCC10") or lacking("GCC 10, named by CPUGATE_TEST_GCC10")
+
+
+def write_files(folder, files):
+    """Write each text of a mapping at its relative path."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def copy_of_checkout(folder):
+    """The project's sources, for a build that would litter the checkout."""
+    for name in ("loader", "plugins"):
+        litter = shutil.ignore_patterns("*.so", "*.egg-info", "__pycache__")
+        shutil.copytree(ROOT / name, folder / name, ignore=litter)
+    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    return folder

@@ -75,7 +75,12 @@ template <class R, class... A> struct shape {
     }
 };
 
+template <class T>
+constexpr bool is_output =
+    std::is_lvalue_reference_v<T> && !std::is_const_v<std::remove_reference_t<T>>;
+
 template <class R, class... A> struct parameters : shape<std::decay_t<R>, std::decay_t<A>...> {
+    static_assert(!(is_output<A> || ...), "a kernel takes arguments by value or by const reference");
     static constexpr bool takes_context = false;
 };
 template <class R, class... A> struct parameters<R, context &, A...> : parameters<R, A...> {
