@@ -17,7 +17,6 @@ _ATOMICS_BIT = {0x53082000, 0xD3482000, 0x12180000, 0x92780000, 0x72180000, 0xF2
 _ATOMICS_CHECK_BYTES = 64
 
 
-@cache
 def _rows(top: int) -> list[tuple[int, int, str]]:
     """The (mask, value, trait) of the encodings that a word with this top byte may have."""
     rows = []
@@ -63,7 +62,7 @@ class Arm:
 
     def block(self, code: bytes, address: int) -> Block:
         traits: dict[str, int] = {}
-        references = []
+        references: list[int] = []
         pages: dict[int, int] = {}  # by register: what ADRP left there
         slots: dict[int, int] = {}  # and where LDR filled it from
         is_intact = True  # whether x0 still holds what it came with

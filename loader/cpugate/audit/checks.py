@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from cpugate.audit.census import Census
 from cpugate.audit.image import Image
 from cpugate.audit.machine import PROBE
 from cpugate.audit.program import Program
-from cpugate.cpu.labels import LABELS
+from cpugate.cpu.labels import LABELS, PLAIN, words
 
 CHECK_BLOCKS = 30_000
 _CHUNK_BYTES = 1 << 20
 _LONGEST_SURVEY = 1 << 16
 _AUXILIARY_VECTOR = re.compile(r"_*getauxval|elf_aux_info")
-# The system's ways to ask, and the words of other libraries that answer.
+# The systems' ways to ask, and the words in the name of a function or a variable that answers.
 _ASKS = re.compile(
-    r"sysctl(byname)?$|IsProcessorFeaturePresent|GetEnabledXStateFeatures"
-    r"|(?i:cpu_?(id|info|flag|feat|cap|model|has|have|supp|indic|detect|check|level|type|arch)"
-    r"|hwcap|hardware_?supp|(has|have|supports?|use|check|detect|get)_?(cpu$|simd|isa|avx|sse|neon)"
-    r"|supported_?targets)"
+    r"^sysctl(byname)?$|ProcessorFeature|XStateFeatures"
+    r"|(?i:cpu|hwcap|hardware|simd|avx|sse[2-4]|neon|detect|(has|have|supports?)_?(isa|feature))"
 )
+_COUNTS_PROCESSORS = re.compile(r"sched_|cpuclock|concurrency|ncpus|num_?cpu|cpu_?(count|time)")
 _SYSTEM_FILES = re.compile(rb"/proc/(cpuinfo|self/auxv)")
-_WORD_ENDS = re.compile(r"[_.]+")
 
 
 def has_checks(program: Program, census: Census) -> bool:
@@ -33,7 +32,7 @@ def has_checks(program: Program, census: Census) -> bool:
     return (
         any(PROBE in function.traits for function in census.functions)
         or bool(image.resolvers())
-        or any(map(_ASKS.search, image.imports))
+        or any(_ASKS.search(name) and not _COUNTS_PROCESSORS.search(name) for name in image.imports)
         or (
             any(map(_AUXILIARY_VECTOR.fullmatch, image.imports))
             and not _asks_only_for_atomics(program, census)
@@ -46,7 +45,7 @@ def has_checks(program: Program, census: Census) -> bool:
 
 def is_labelled(name: str) -> bool:
     """Whether a symbol's name, like `dot_avx2`, tells callers what it needs."""
-    return _without_labels(name) != _words(name)
+    return any((word,) in LABELS and (word,) not in PLAIN for word in words(name))
 
 
 def chosen_by_resolvers(program: Program) -> set[int]:
@@ -59,18 +58,14 @@ def chosen_by_resolvers(program: Program) -> set[int]:
     return found.union(address for address in pointers if isinstance(address, int))
 
 
-def _words(name: str) -> tuple[str, ...]:
-    return tuple(_WORD_ENDS.split(name.lower()))
-
-
-def _without_labels(name: str) -> tuple[str, ...]:
-    return tuple(word for word in _words(name) if (word,) not in LABELS)
-
-
 def _offers_a_choice(image: Image) -> bool:
     """Whether it exports variants of one function, such as `dot_sse2` and `dot_avx2`."""
-    names = set(map(_words, image.exports.values()))
-    return len({_without_labels("_".join(name)) for name in names}) < len(names)
+    stems = {
+        name: tuple(word for word in words(name) if (word,) not in LABELS)
+        for name in image.exports.values()
+    }
+    counts = Counter(stems.values())
+    return any(counts[stem] > 1 and is_labelled(name) for name, stem in stems.items())
 
 
 def _asks_only_for_atomics(program: Program, census: Census) -> bool:
@@ -93,7 +88,7 @@ def _asks_only_for_atomics(program: Program, census: Census) -> bool:
 
 
 def _contents(image: Image) -> list[range]:
-    return [range(address, address + size) for address, size, _ in image.segments]
+    return [range(address, address + size) for address, size, *_ in image.segments]
 
 
 def _chunks(image: Image, parts: list[range]) -> Iterator[tuple[int, bytes]]:

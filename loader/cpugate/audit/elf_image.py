@@ -13,7 +13,7 @@ from cpugate.formats.elf_file import ElfFile
 
 _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNC, _IFUNC = 2, 10
-_PF_X, _SHF_EXECINSTR = 1, 4
+_PF_X, _PF_W, _SHF_EXECINSTR = 1, 2, 4
 # Relocation types: x86-64's, then AArch64's.
 _RELATIVE, _IRELATIVE = (8, 1027), (37, 1032)
 _ABSOLUTE, _LINKAGE = (1, 257), (6, 7, 1025, 1026)
@@ -29,7 +29,7 @@ class ElfImage(Image):
         code = [(s.sh_addr, s.sh_size) for s in elf.sections if s.sh_flags & _SHF_EXECINSTR]
         super().__init__(
             region,
-            (Segment(s.p_vaddr, s.p_filesz, s.p_offset) for s in loads),
+            (Segment(s.p_vaddr, s.p_filesz, s.p_offset, bool(s.p_flags & _PF_W)) for s in loads),
             code or [(s.p_vaddr, s.p_filesz) for s in loads if s.p_flags & _PF_X],
         )
 

@@ -25,6 +25,7 @@ class Segment(NamedTuple):
     address: int
     size: int  # of what the file holds
     offset: int
+    is_writable: bool
 
 
 def numbers(kind: str, data: bytes) -> array[int]:
@@ -70,7 +71,7 @@ class Image(ABC):
         index = bisect_right(self._segment_starts, address) - 1
         if index < 0:
             return 0, 0
-        start, size, offset = self.segments[index]
+        start, size, offset, _ = self.segments[index]
         return offset + address - start, max(start + size - address, 0)
 
     def read(self, address: int, size: int) -> bytes:
@@ -90,6 +91,10 @@ class Image(ABC):
         """How many bytes of code start here; 0 outside the code."""
         index = bisect_right(self._code_starts, address) - 1
         return max(self.code[index].stop - address, 0) if index >= 0 else 0
+
+    def is_constant(self, address: int) -> bool:
+        segment = self.segments[bisect_right(self._segment_starts, address) - 1]
+        return 0 <= address - segment.address < segment.size and not segment.is_writable
 
     def is_start(self, address: int) -> bool:
         index = bisect_left(self.starts, address)
@@ -117,7 +122,7 @@ class Image(ABC):
 
     def _data_words(self) -> Iterator[int]:
         budget = MAX_SCANNED_BYTES
-        for address, size, _ in reversed(self.segments):
+        for address, size, *_ in reversed(self.segments):
             if not self.code_left(address):
                 data = self.read(address + -address % 8, min(size, budget))
                 budget -= len(data)

@@ -17,7 +17,7 @@ from cpugate.formats.macho import MachFile
 MAX_SECTIONS = 255
 _SYMBOL = struct.Struct("<IBBHQ")
 _SEGMENT_BYTES, _SECTION_BYTES = 72, 80
-_INSTRUCTIONS = 0x80000400
+_INSTRUCTIONS, _WRITE = 0x80000400, 2
 _SYMBOL_POINTERS, _INITIALISER_POINTERS, _INITIALISER_OFFSETS = (6, 7), 9, 0x16
 _UNDEFINED, _LOCAL, _EXPORTED = 0x01, 0x0E, 0x0F
 
@@ -30,7 +30,8 @@ class MachImage(Image):
         for segment, whole in file.commands(mach_o.LC_SEGMENT_64):
             if len(self._sections) + segment.nsects > MAX_SECTIONS:
                 raise FileError(f"damaged: it has more than {MAX_SECTIONS} sections")
-            segments.append(Segment(*map(int, (segment.vmaddr, segment.filesize, segment.fileoff))))
+            address, size, offset = map(int, (segment.vmaddr, segment.filesize, segment.fileoff))
+            segments.append(Segment(address, size, offset, bool(segment.initprot & _WRITE)))
             self._sections += [
                 file.parse(mach_o.section_64, whole, _SEGMENT_BYTES + index * _SECTION_BYTES)
                 for index in range(segment.nsects)

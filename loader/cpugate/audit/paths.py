@@ -7,8 +7,12 @@ from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-from cpugate.audit.machine import features_in
+from cpugate.audit.image import Image
+from cpugate.audit.machine import PROBE, Flow, features_in, older
 from cpugate.audit.program import Graph, Program
+
+# Compilers emit these only in a function that they compile, as a whole, for CPUs that have them.
+_VECTOR_EXTENSIONS = frozenset(("avx", "sve", "asimddp", "asimdhp"))
 
 
 class Certain(NamedTuple):
@@ -20,7 +24,6 @@ class Certain(NamedTuple):
 
 class Visit(NamedTuple):
     chain: tuple[int, ...]  # the functions from a root to this one
-    graph: Graph
     features: dict[str, int]
 
 
@@ -83,6 +86,26 @@ def certain_calls(program: Program, roots: Iterable[int]) -> Iterator[Visit]:
         chain = pending.popleft()
         graph = program.graph(chain[-1], assume_success=True)
         features, callees = certain(graph, chain[-1])
-        yield Visit(chain, graph, features)
+        yield Visit(chain, _assumed(program.image, graph, chain[-1], "avx" in features) | features)
         pending += [(*chain, callee) for callee in callees if callee not in seen]
         seen.update(callees)
+
+
+def _assumed(image: Image, graph: Graph, start: int, always_uses_avx: bool) -> dict[str, int]:
+    """The features that a function was compiled for, even if a path such as `n == 0` has none."""
+    if all(_VECTOR_EXTENSIONS.isdisjoint(node.block.traits) for node in graph.values()):
+        return {}
+    bounds = image.function_at(start)
+    own = {at: node for at, node in graph.items() if not bounds or at in bounds}
+    traits = {trait for node in own.values() for trait in node.block.traits}
+    if PROBE in traits or older("avx") in traits or traits.isdisjoint(_VECTOR_EXTENSIONS):
+        return {}
+    # Inline assembly may follow a test of a variable, or of a call's result.
+    is_blind = all(
+        node.block.flow is not Flow.CALL and all(map(image.is_constant, node.block.references))
+        for node in own.values()
+    )
+    signs = (is_blind, always_uses_avx)
+    if not (all(signs) if image.mixes_targets else any(signs)):
+        return {}
+    return {name: first_use(own, name) for name in sorted(features_in(traits))}

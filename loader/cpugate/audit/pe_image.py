@@ -20,7 +20,7 @@ from cpugate.audit.image import (
 from cpugate.formats.pe import open_image
 
 _EXPORTS, _IMPORTS, _EXCEPTIONS, _DEBUG, _TLS = 0, 1, 3, 6, 9
-_ARM64, _EXECUTE, _DEBUG_GROUPS = 0xAA64, 0x20000000, 13
+_ARM64, _EXECUTE, _WRITE, _DEBUG_GROUPS = 0xAA64, 0x20000000, 0x80000000, 13
 _CONSTRUCTOR_GROUP = re.compile(rb"(.{8})\.CRT\$X[CI]", re.DOTALL)
 # MinGW's list of constructors runs from -1 to 0, and the list of destructors follows it.
 _END_OF_CONSTRUCTORS = bytes(8) + b"\xff" * 8
@@ -39,6 +39,7 @@ class PeImage(Image):
                     self._base + section.VirtualAddress,
                     min(section.SizeOfRawData, section.Misc_VirtualSize or section.SizeOfRawData),
                     section.PointerToRawData,
+                    bool(section.Characteristics & _WRITE),
                 ),
             )
             for section in self._pe.sections
@@ -139,7 +140,7 @@ class PeImage(Image):
 
     def _mingw_constructors(self) -> Iterator[int]:
         """Linkers put the list at the end of the code, or of the constants."""
-        for section, (address, size, _) in self._sections[:4]:
+        for section, (address, size, *_) in self._sections[:4]:
             if section.Name.startswith((b".text", b".rdata")):
                 start = address + max(size - MAX_SCANNED_BYTES, 0)
                 data = self.read(start, MAX_SCANNED_BYTES)

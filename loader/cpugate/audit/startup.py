@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cpugate.audit.image import Image
+from cpugate.audit.machine import features_in
 from cpugate.audit.program import Program
 
+_MAX_SURVEYED, _SURVEYED_BYTES = 10_000, 1024
 _STARTS_MAIN = "__libc_start_main"
 _DEFINES_MODULE = "PyModuleDef_Init"
 # PyModuleDef.m_slots points at pairs of a number and a function.
@@ -18,7 +21,19 @@ def startup_functions(program: Program, is_executable: bool) -> list[int]:
     found += [step for entry in found for step in _module_steps(program, entry)]
     if is_executable:
         found += [image.program_entry(), *_main(program, image.program_entry())]
-    return [address for address in (*found, *image.initialisers()) if image.code_left(address)]
+    roots = [address for address in (*found, *image.initialisers()) if image.code_left(address)]
+    # The budget may not reach all of a thousand constructors, so the suspects go first.
+    suspects = [
+        address
+        for address in roots[:_MAX_SURVEYED]
+        if features_in(program.machine.survey(_opening(image, address)))
+    ]
+    return list(dict.fromkeys([*suspects, *roots]))
+
+
+def _opening(image: Image, address: int) -> bytes:
+    bounds = image.function_at(address)
+    return image.read(address, min(len(bounds), _SURVEYED_BYTES) if bounds else 0)
 
 
 def _module_steps(program: Program, entry: int) -> Iterator[int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import cache
 from operator import attrgetter
+from typing import Any
 
 import iced_x86 as iced
 from iced_x86 import Code, FlowControl, Mnemonic, Register
@@ -50,7 +51,7 @@ def _feature_names() -> dict[int, str]:
 
 
 @cache
-def _traits(code: Code) -> frozenset[str]:
+def _traits(code: Any) -> frozenset[str]:
     info = iced.OpCodeInfo(code)
     if code == Code.INVALID or info.must_be_cpl0 or info.is_input_output:
         return frozenset([INVALID])
@@ -75,7 +76,7 @@ def _traits(code: Code) -> frozenset[str]:
 
 
 @cache
-def _step(code: Code) -> tuple[frozenset[str], Flow | None]:
+def _step(code: Any) -> tuple[frozenset[str], Flow | None]:
     instruction = iced.Instruction()
     instruction.code = code
     traits = _traits(code)
@@ -90,7 +91,7 @@ class X86:
 
     def block(self, code: bytes, address: int) -> Block:
         traits: dict[str, int] = {}
-        references = []
+        references: list[int] = []
         tested, is_intact = Register.NONE, True
         decoder = iced.Decoder(64, code, ip=address)
         for each in decoder:

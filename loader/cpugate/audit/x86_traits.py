@@ -6,7 +6,7 @@ import re
 SPELLINGS = {"D3NOW": "3dnow", "D3NOWEXT": "3dnowext"}
 # Every x86-64 CPU has the first five. No compiler emits the others unasked, and they are what
 # checks and context switches are made of.
-NO_NEED = frozenset("CMOV MMX FXSR SSE SSE2 XSAVE RTM".split())
+NO_NEED = frozenset(["CMOV", "MMX", "FXSR", "SSE", "SSE2", "XSAVE", "RTM"])
 # An older CPU runs TZCNT as BSF, and compilers emit it for that.
 HARMLESS = frozenset(["tzcnt"])
 

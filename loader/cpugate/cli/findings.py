@@ -45,7 +45,11 @@ def _evidence(part: Binary, evidence: Evidence, file: FileResult) -> str:
     line = f"{evidence.feature}: `{evidence.instruction}` at {place}"
     if evidence.chain:
         return f"{line}, which runs at load: {' -> '.join(evidence.chain)}"
-    return line + (", and in {} of {} functions".format(*evidence.share) if evidence.share else "")
+    if evidence.callers:
+        return f"{line}, which an export reaches with no check: {' -> '.join(evidence.callers)}"
+    if evidence.share:
+        line += ", and in {} of {} functions".format(*evidence.share)
+    return line + "; nothing in the file checks the CPU" * evidence.unchecked
 
 
 def warnings(report: Report) -> list[Reason]:

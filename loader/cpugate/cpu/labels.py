@@ -12,9 +12,11 @@ _ARCHSPEC = """
     armv9.2a thunderx2 a64fx cortex-a72 neoverse-n1 neoverse-v1 neoverse-v2 neoverse-n2 ampere1
     ampere1a neoverse-v3ae olympus m1 m2 m3 m4 u74mc x60
 """
+# What projects call the build that needs nothing.
+_PLAIN = "baseline generic portable fallback scalar polyfill def x64 noavx noavx2"
 # Vector extensions and other projects' words. "aes" or "crc32" in a name says what a library does.
 _CUSTOMARY = """
-    baseline generic portable fallback scalar def x64 noavx noavx2 sse sse2 sse3 ssse3 sse4 sse41
+    sse sse2 sse3 ssse3 sse4 sse41 aesni clmul pclmul pclmulqdq shani
     sse42 sse4.1 sse4.2 avx avx2 fma fma3 fma4 f16c bmi2 avx-vnni avxvnni avx512 avx512f avx512bw
     avx512vl avx512dq avx512-skx avx512-icl avx512-spr avx512-vnni avx512vnni avx512-bf16
     avx512-vbmi amx cooperlake graniterapids neon asimd asimdhp asimddp dotprod i8mm sve sve2
@@ -37,14 +39,19 @@ LABELS = frozenset(
             *MACHINES,
             *ALIASES,
             *_ARCHSPEC.split(),
+            *_PLAIN.split(),
             *_CUSTOMARY.split(),
             *_NUMBERED,
             *_DASHED,
         ),
     )
 )
+PLAIN = frozenset(map(words, _PLAIN.split()))
+# These also say what a library does, so `raw_aesni.so` is a build of `raw_aes.so`.
+SUBJECTS = {"aesni": "aes", "shani": "sha"}
 # Everyday words too: `model_m1.so` and `model_m2.so` are two libraries.
-ONLY_AFTER_A_DOT = frozenset(map(words, "m1 m2 m3 m4 k10 x60 zen alpha arm olympus def".split()))
+_EVERYDAY = "m1 m2 m3 m4 k10 x60 zen alpha arm olympus def"
+ONLY_AFTER_A_DOT = frozenset(map(words, _EVERYDAY.split()))
 
 
 def label_for(target_name: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cpugate.cpu.labels import LABELS, ONLY_AFTER_A_DOT, words
+from cpugate.cpu.labels import LABELS, ONLY_AFTER_A_DOT, SUBJECTS, words
 from cpugate.formats.names import split_suffix
 
 _LONGEST_LABEL = max(map(len, LABELS))
@@ -23,6 +23,8 @@ def split_name(name: str) -> tuple[str, str, str]:
             end = _label_end(found, index, "".join(text[at - 1] for at in starts[1:-1]))
         if end > index:
             labels.append(text[start : starts[end] - 1])
+            if found[index] in SUBJECTS:
+                stem += text[start - 1] + SUBJECTS[found[index]]
         else:
             end += 1
             stem += text[max(start - 1, 0) : starts[end] - 1]

@@ -84,6 +84,8 @@ def _inference(library: Library, inference: Inference) -> dict[str, Any]:
             "instruction": each.instruction,
             "chain": list(each.chain),
             "share": dict(zip(("functions", "of"), each.share, strict=False)) or None,
+            "unchecked": each.unchecked,
+            "callers": list(each.callers),
         }
         for each in inference.needs
     ]
