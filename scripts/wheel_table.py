@@ -1,0 +1,135 @@
+"""Hold the audit to published wheels, with an emulated CPU as the judge.
+
+    wheel_table.py label [WORD...]     run each row under QEMU, and record the outcome in the table
+    wheel_table.py compare [WORD...]   compare `cpugate check` with the recorded outcomes
+
+WORDs choose rows by package or group. Wheels are fetched with pip and kept in `--work`.
+`label` runs their code, and needs an interpreter for each row's Python and architecture:
+`pythonX.Y` on the PATH, or `--python X.Y=PATH`, or `--python X.Y-aarch64=PATH`.
+"""
+
+import argparse
+import csv
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+Row = dict[str, str]
+
+TABLE = Path(__file__).with_suffix(".tsv")
+QEMU_NAMES = {"nehalem": "Nehalem", "sandybridge": "SandyBridge", "haswell": "Haswell"}
+# A dependency must not be what crashes, and later releases of NumPy need x86-64-v2.
+BASELINE_NUMPY = "numpy<2.4"
+RESULTS = {
+    ("runs", 0): "right",
+    ("sigill", 1): "right",
+    ("runs", 1): "false alarm",
+    ("sigill", 0): "miss",
+}
+
+
+def read_table() -> list[Row]:
+    with TABLE.open(newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
+
+
+def write_table(rows: list[Row]) -> None:
+    TABLE.write_text("".join("\t".join(row) + "\n" for row in [rows[0], *map(Row.values, rows)]))
+
+
+def architecture(row: Row) -> str:
+    return "aarch64" if row["tag"].endswith("aarch64") else "x86_64"
+
+
+def pip(row: Row, *arguments: str | Path, tags: list[str]) -> None:
+    options = ["--quiet", "--only-binary=:all:", f"--python-version={row['python']}"]
+    options += [f"--platform={tag}" for tag in tags]
+    subprocess.run([sys.executable, "-m", "pip", *arguments, *options], check=True)
+
+
+def fetch(row: Row, work: Path) -> Path:
+    folder = work / "-".join(row[key] for key in ("package", "version", "python", "tag"))
+    if not any(folder.glob("*.whl")):
+        release = f"{row['package']}=={row['version']}"
+        pip(row, "download", "--no-deps", "--dest", folder, release, tags=[row["tag"]])
+    return next(folder.glob("*.whl"))
+
+
+def install(row: Row, wheel: Path) -> Path:
+    site = wheel.with_name("site")
+    if not site.exists():
+        tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 35))]
+        wanted = [wheel, *row["with"].split()]
+        with tempfile.NamedTemporaryFile("w") as constraints:
+            print(BASELINE_NUMPY * (row["package"] != "numpy"), file=constraints, flush=True)
+            options = ["--no-compile", "--constraint", constraints.name, "--target", site]
+            pip(row, "install", *options, *wanted, tags=[f"{t}_{architecture(row)}" for t in tags])
+    return site
+
+
+def label(row: Row, site: Path, pythons: dict[str, str], sysroot: str) -> str:
+    arch = architecture(row)
+    key = row["python"] + "-aarch64" * (arch == "aarch64")
+    python = pythons.get(key) or shutil.which(f"python{key}") or sys.exit(f"no --python {key}=PATH")
+    emulator = [shutil.which(f"qemu-{arch}") or sys.exit(f"no qemu-{arch}")]
+    emulator += ["-cpu", QEMU_NAMES.get(row["target"], row["target"])]
+    emulator += ["-L", sysroot] * (arch == "aarch64")
+    with tempfile.TemporaryDirectory() as home:
+        done = subprocess.run(
+            [*emulator, python, "-S", "-c", row["use"]],
+            env={"PYTHONPATH": str(site), "HOME": home},
+            cwd=home,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=900,
+        )
+    if done.returncode in (0, -signal.SIGILL):
+        return "sigill" if done.returncode else "runs"
+    print(done.stderr[-600:], file=sys.stderr)
+    return "error"
+
+
+def compare(row: Row, wheel: Path) -> str:
+    command = [sys.executable, "-m", "cpugate", "check", str(wheel), "--target", row["target"]]
+    code = subprocess.run(command, capture_output=True).returncode
+    return RESULTS.get((row["outcome"], code), f"exit {code}")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("action", choices=["label", "compare"])
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "cpugate-wheels"))
+    parser.add_argument("--python", action="append", default=[], metavar="X.Y[-aarch64]=PATH")
+    parser.add_argument("--sysroot", default="/usr/aarch64-linux-gnu", help="for qemu-aarch64")
+    options = parser.parse_intermixed_args()
+    pythons = dict(text.split("=", 1) for text in options.python)
+
+    rows, totals = read_table(), Counter[tuple[str, str, str]]()
+    for row in rows:
+        if options.words and not {row["package"], row["group"]} & set(options.words):
+            continue
+        wheel, result = fetch(row, options.work.resolve()), "labelled"
+        if options.action == "label":
+            row["outcome"] = label(row, install(row, wheel), pythons, options.sysroot)
+            write_table(rows)
+        else:
+            result = compare(row, wheel)
+        totals[row["group"], row["outcome"], result] += 1
+        print(wheel.name, row["target"], row["outcome"], result, sep="\t", flush=True)
+    for key, count in sorted(totals.items()):
+        print(count, *key, sep="\t")
+    return any(
+        outcome == "error" or result not in ("right", "labelled") for _, outcome, result in totals
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())
