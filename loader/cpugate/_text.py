@@ -10,6 +10,12 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
+def harmless(content: str) -> str:
+    """One line that neither a terminal nor a CI runner reading the log will take as a command."""
+    line = printable(content).replace("##[", "#\\x23[").replace("##vso[", "#\\x23vso[")
+    return line.replace("::", "\\x3a:", 1) if line.lstrip().startswith("::") else line
+
+
 def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 

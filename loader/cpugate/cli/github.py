@@ -8,9 +8,8 @@ import re
 
 import click
 
-from cpugate._text import printable
+from cpugate._text import harmless, printable
 from cpugate.cli import findings, table
-from cpugate.cli.output import harmless
 from cpugate.gate.report import Report
 from cpugate.gate.verdict import COMPATIBLE
 

@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import click
 
-from cpugate.cli.output import harmless, json_option, print_json
+from cpugate._text import harmless
+from cpugate.cli.output import json_option, print_json
 from cpugate.cpu.host import hardware_host, host
 from cpugate.cpu.named import level_of
 from cpugate.cpu.recorded import record

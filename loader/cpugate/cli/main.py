@@ -11,7 +11,7 @@ import click
 
 from cpugate import __version__
 from cpugate._files import cause
-from cpugate._text import printable
+from cpugate._text import harmless
 from cpugate.errors import ConfigError, Error, unknown_name
 
 _COMMANDS = (
@@ -40,7 +40,7 @@ class _Commands(click.Group):
             text = str(error)
             if isinstance(error, OSError) and error.filename:
                 text = f"{error.filename}: {cause(error)}"
-            click.echo("cpugate: " + "\n".join(map(printable, text.split("\n"))), err=True)
+            click.echo("cpugate: " + "\n".join(map(harmless, text.split("\n"))), err=True)
             # For `check`, 1 is a verdict.
             ctx.exit(2 if isinstance(error, ConfigError | OSError) else 1)
 

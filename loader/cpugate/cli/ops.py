@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import click
 
-from cpugate.cli.output import harmless, json_option, print_json, print_table
+from cpugate._text import harmless
+from cpugate.cli.output import json_option, print_json, print_table
 from cpugate.runtime.listing import list_operators, passed_over
 
 

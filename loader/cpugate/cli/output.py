@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cpugate._text import printable
+from cpugate._text import harmless
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _PIPE_WIDTH = 10_000  # a pipe gets whole lines, which `grep` can match
@@ -34,12 +34,6 @@ def console() -> Console:
 def text(content: str, style: str = "") -> Text:
     """Text that stays text: no markup, emoji code or escape in it has any effect."""
     return Text(harmless(content), style)
-
-
-def harmless(content: str) -> str:
-    """One line that neither a terminal nor a CI runner reading the log will take as a command."""
-    line = printable(content).replace("##[", "#\\x23[").replace("##vso[", "#\\x23vso[")
-    return line.replace("::", "\\x3a:", 1) if line.lstrip().startswith("::") else line
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[Text | str]]) -> None:

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import click
 
-from cpugate._text import printable
+from cpugate._text import harmless
 from cpugate.stamp.search import platform_strings
 
 
@@ -10,4 +10,4 @@ from cpugate.stamp.search import platform_strings
 @click.argument("file", type=click.Path(readable=False))
 def command(file: str) -> None:
     """Print a file's raw records, one a line, in file order."""
-    click.echo("".join(printable(record) + "\n" for record in platform_strings(file)), nl=False)
+    click.echo("".join(harmless(record) + "\n" for record in platform_strings(file)), nl=False)

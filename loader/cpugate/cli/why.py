@@ -2,7 +2,8 @@ from __future__ import annotations
 
 import click
 
-from cpugate.cli.output import harmless, json_option, print_json, print_table, text
+from cpugate._text import harmless
+from cpugate.cli.output import json_option, print_json, print_table, text
 from cpugate.cpu.host import host
 from cpugate.gate.explain import withheld_lines
 from cpugate.runtime.fates import CHOSEN, REFUSED, fates

@@ -63,9 +63,10 @@ def _walk(top: str, ignore: Sequence[str], visited: set[str]) -> Iterator[Found]
     pending = [top]
     while pending:
         path = pending.pop()
-        if is_ignored(path, ignore, [top]):
+        is_folder = os.path.isdir(path)
+        if not (is_folder and path == top) and is_ignored(path, ignore, [top]):
             continue
-        if not os.path.isdir(path):
+        if not is_folder:
             yield from _file(path, named=path == top)
         elif os.path.realpath(path) not in visited:  # links may lead round in a circle
             visited.add(os.path.realpath(path))
