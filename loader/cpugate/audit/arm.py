@@ -9,7 +9,7 @@ import capstone
 
 from cpugate.audit.arm_traits import ENCODINGS
 from cpugate.audit.image import numbers
-from cpugate.audit.machine import INVALID, Block, Flow
+from cpugate.audit.machine import INVALID, Block, Flow, features_in
 
 _ID_REGISTER_READ = re.compile(b"\x38\xd5")
 # UBFX, AND and TST that take HWCAP_ATOMICS, bit 8, from a register.
@@ -61,6 +61,14 @@ class Arm:
         return frozenset([_trait(word) for word in numbers("I", code) if _ROWS[word >> 24]]) - {""}
 
     def block(self, code: bytes, address: int) -> Block:
+        block = self._unconfirmed_block(code, address)
+        if block.traits and features_in(block.traits):
+            size = block.end - address
+            if 4 * sum(1 for _ in _disassembler().disasm_lite(code[:size], address)) < size:
+                return Block(block.end, Flow.TRAP, {INVALID: address}, [])
+        return block
+
+    def _unconfirmed_block(self, code: bytes, address: int) -> Block:
         traits: dict[str, int] = {}
         references: list[int] = []
         pages: dict[int, int] = {}  # by register: what ADRP left there
@@ -71,7 +79,7 @@ class Arm:
             if _ROWS[word >> 24] and (trait := _trait(word)):
                 traits.setdefault(trait, at)
                 if trait == INVALID:
-                    return Block(at + 4, Flow.TRAP, traits, references)
+                    return Block(at + 4, Flow.TRAP, {INVALID: at}, [])
             first, second = word & 31, word >> 5 & 31
             if word & 0x1C000000 == 0x14000000 and word >> 24 != 0xD5:
                 flow, target, taken = _transfer(word, at)
@@ -84,6 +92,8 @@ class Arm:
                     pages[first] = (at & ~0xFFF) + (offset << 12)
                 else:
                     references.append(at + offset)
+            elif word & 0x3B000000 == 0x18000000:  # LDR of a literal
+                references.append(at + 4 * _signed(word >> 5, 19))
             elif second in pages and word & 0xFFC00000 == 0x91000000:  # ADD
                 references.append(pages[second] + (word >> 10 & 0xFFF))
             elif second in pages and word & 0x3F000000 == 0x39000000:  # LDR or STR

@@ -6,7 +6,7 @@ shows in ordinary code, all over the file.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from cpugate.audit.census import Function
@@ -18,6 +18,9 @@ NEWER_SHARE = 0.8
 FEWEST_WITNESSES = 8
 # A feature with no older form must show in more than half of so many parts of the file.
 PARTS = 16
+FEWEST_FUNCTIONS = 128  # among fewer, a handful of variants would seem to be everywhere
+# If resolvers choose more of its functions, a file is made of variants and has no ordinary code.
+MOST_CHOSEN = 0.25
 _HAVE_OLDER_FORMS = ("bmi2", "abm", "atomics", "lrcpc")
 
 
@@ -42,14 +45,22 @@ def every_use(functions: Sequence[Function]) -> dict[str, Finding]:
     return {name: Finding(_having(functions, name), len(functions)) for name in used}
 
 
-def widespread(functions: Sequence[Function], table: FeatureTable) -> dict[str, Finding]:
+def widespread(
+    every: Sequence[Function], chosen: Container[int], table: FeatureTable
+) -> dict[str, Finding]:
     """The needs of a file that has checks: what its ordinary code uses throughout."""
+    functions = [function for function in every if function.address not in chosen]
+    if len(functions) < (1 - MOST_CHOSEN) * len(every):
+        return {}
     used = every_use(functions).keys()
     ordinary = [function for function in functions if ARITHMETIC not in function.traits]
     found = {}
     # AVX goes first: it changes every vector instruction, so it is the plainest to see.
     for name in sorted(table.best_first(used), key=lambda name: name != "avx"):
-        if name == "avx" or name in _HAVE_OLDER_FORMS:
+        if name == "avx":
+            # Kernels must agree: a library of nothing else has them in both encodings.
+            finding = _replaces_older_form(functions, name) and _replaces_older_form(ordinary, name)
+        elif name in _HAVE_OLDER_FORMS:
             finding = _replaces_older_form(ordinary, name)
         else:
             finding = _is_everywhere(ordinary, name)
@@ -77,7 +88,8 @@ def _replaces_older_form(functions: Sequence[Function], name: str) -> Finding | 
 def _is_everywhere(functions: Sequence[Function], name: str) -> Finding | None:
     witnesses = _having(functions, name)
     is_spread = _parts_with(functions, name) > PARTS // 2
-    return Finding(witnesses, len(functions)) if is_spread else None
+    is_enough = len(functions) >= FEWEST_FUNCTIONS
+    return Finding(witnesses, len(functions)) if is_enough and is_spread else None
 
 
 def _parts_with(functions: Sequence[Function], name: str) -> int:

@@ -9,7 +9,7 @@ from cpugate.audit import baseline, checks
 from cpugate.audit.census import Census, take_census
 from cpugate.audit.image import Image
 from cpugate.audit.interface import unguarded_uses
-from cpugate.audit.machine import Machine, features_in
+from cpugate.audit.machine import Machine
 from cpugate.audit.paths import Visit, certain_calls
 from cpugate.audit.program import Program
 from cpugate.audit.startup import startup_functions
@@ -19,7 +19,6 @@ from cpugate.errors import FileError
 from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, PE, Evidence, Inference, Library
 
 STARTUP_BLOCKS = 10_000
-WITNESS_BLOCKS = 20_000
 _INSTALL = "its code can be audited after: pip install 'cpugate[audit]'"
 
 
@@ -73,21 +72,30 @@ def _audit(program: Program, table: FeatureTable, is_executable: bool) -> Infere
     needs = _chains(program, certain_calls(program, roots))
 
     census = take_census(program, roots)
-    functions = baseline.without_fallbacks(census.functions)
-    findings = baseline.every_use(functions)
-    seen = features_in(trait for function in census.functions for trait in function.traits)
-
-    is_open = findings.keys() - needs.keys()
-    has_checks = bool(is_open) and checks.has_checks(program, census)
-    if has_checks:
-        chosen = checks.chosen_by_resolvers(program)
-        findings = baseline.widespread([f for f in functions if f.address not in chosen], table)
-    needs = _shares(program, findings, needs.keys(), has_checks) | needs
-    if has_checks and is_open - table.with_prerequisites(needs):
-        needs = _exported(program, census) | needs
-
+    used = {
+        name
+        for name, finding in sorted(baseline.every_use(census.functions).items())
+        if confirmed_use(program, finding.witnesses, name)
+    }
+    if used - table.with_prerequisites(needs):
+        needs = _beyond_startup(program, census, table, used) | needs
     listed = tuple(needs[name] for name in table.best_first(needs))
-    return Inference(listed, seen - table.with_prerequisites(needs))
+    return Inference(listed, frozenset(used) - table.with_prerequisites(needs))
+
+
+def _beyond_startup(
+    program: Program, census: Census, table: FeatureTable, used: set[str]
+) -> dict[str, Evidence]:
+    functions = baseline.without_fallbacks(census.functions)
+    findings = {name: each for name, each in baseline.every_use(functions).items() if name in used}
+    if not findings or not checks.has_checks(program, census):
+        return _shares(program, findings, unchecked=True)
+    findings = baseline.widespread(functions, checks.chosen_by_resolvers(program), table)
+    needs = _shares(program, findings, unchecked=False)
+    if used - table.with_prerequisites(needs):
+        for name, each in _chains(program, unguarded_uses(program, census)).items():
+            needs.setdefault(name, each.replace(chain=(), callers=each.chain))
+    return needs
 
 
 def _chains(program: Program, visits: Iterable[Visit]) -> dict[str, Evidence]:
@@ -102,23 +110,13 @@ def _chains(program: Program, visits: Iterable[Visit]) -> dict[str, Evidence]:
     return found
 
 
-def _exported(program: Program, census: Census) -> dict[str, Evidence]:
-    found = _chains(program, unguarded_uses(program, census))
-    return {name: each.replace(chain=(), callers=each.chain) for name, each in found.items()}
-
-
 def _shares(
-    program: Program, findings: dict[str, baseline.Finding], known: Iterable[str], has_checks: bool
+    program: Program, findings: dict[str, baseline.Finding], *, unchecked: bool
 ) -> dict[str, Evidence]:
     found = {}
-    for name in sorted(findings.keys() - known):
-        witnesses, among = findings[name]
-        program.budget = WITNESS_BLOCKS
-        for function in witnesses:
-            if address := confirmed_use(program, function.address, name):
-                text, symbol = program.instruction(address), program.image.name_of(function.address)
-                share = (len(witnesses), among)
-                found[name] = Evidence(name, address, text, symbol, (), share, not has_checks)
-            if address or program.budget < 0:
-                break
+    for name, (witnesses, among) in findings.items():
+        if use := confirmed_use(program, witnesses, name):
+            text, symbol = program.instruction(use.instruction), program.image.name_of(use.function)
+            share = (len(witnesses), among)
+            found[name] = Evidence(name, use.instruction, text, symbol, (), share, unchecked)
     return found

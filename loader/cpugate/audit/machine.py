@@ -50,7 +50,7 @@ class Machine(Protocol):
         """The traits of `code`, read straight through. Fast, but fooled by data."""
 
     def block(self, code: bytes, address: int) -> Block:
-        """The block that `code` starts with."""
+        """The block that `code` starts with. One that runs into no instruction is data."""
 
     def text(self, code: bytes, address: int) -> str:
         """The first instruction, in assembly language."""

@@ -64,7 +64,7 @@ class Program:
         """The blocks of the function at `start`. Past the budget, paths just leave."""
         bounds = self.image.function_at(start)
         graph: Graph = {}
-        pending = [start]
+        pending, referred_to = [start], set[int]()
         while pending:
             address = pending.pop()
             if address in graph:
@@ -72,9 +72,14 @@ class Program:
             self.budget -= 1
             if self.budget < 0 or len(graph) > MAX_FUNCTION_BLOCKS:
                 graph[address] = Node(_UNKNOWN, (), leaves=True)
-            else:
-                graph[address] = node = self._node(self.block(address), bounds, assume_success)
-                pending += node.successors
+                continue
+            block = self.block(address)
+            node = self._node(block, bounds, assume_success)
+            referred_to.update(block.references)
+            if block.flow is Flow.CALL and block.end in referred_to:
+                node = node._replace(successors=(), leaves=True)  # data follows: it never returns
+            graph[address] = node
+            pending += node.successors
         return graph
 
     def _node(self, block: Block, bounds: range | None, assume_success: bool) -> Node:

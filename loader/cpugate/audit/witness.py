@@ -2,15 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cpugate.audit.census import Function
 from cpugate.audit.machine import INVALID, Flow
 from cpugate.audit.paths import first_use
 from cpugate.audit.program import Graph, Program
 
+WITNESS_BLOCKS = 5000
 
-def confirmed_use(program: Program, start: int, feature: str) -> int:
-    """The address of a reachable instruction of this function that needs `feature`, or 0."""
-    graph = program.graph(start)
-    return first_use(graph, feature) or _use_in_a_switch(program, graph, start, feature)
+
+class Use(NamedTuple):
+    function: int
+    instruction: int
+
+
+def confirmed_use(program: Program, functions: Iterable[Function], feature: str) -> Use | None:
+    """The first of these functions in which control reaches an instruction that needs `feature`."""
+    program.budget = WITNESS_BLOCKS
+    for start, _ in functions:
+        graph = program.graph(start)
+        address = first_use(graph, feature) or _use_in_a_switch(program, graph, start, feature)
+        if address:
+            return Use(start, address)
+        if program.budget <= 0:
+            break
+    return None
 
 
 def _use_in_a_switch(program: Program, graph: Graph, start: int, feature: str) -> int:

@@ -53,7 +53,8 @@ def _feature_names() -> dict[int, str]:
 @cache
 def _traits(code: Any) -> frozenset[str]:
     info = iced.OpCodeInfo(code)
-    if code == Code.INVALID or info.must_be_cpl0 or info.is_input_output:
+    is_privileged = (info.must_be_cpl0 or info.is_input_output) and code != Code.HLT
+    if code == Code.INVALID or is_privileged:
         return frozenset([INVALID])
     form = info.instruction_string.lower()
     mnemonic = form.partition(" ")[0]
@@ -79,10 +80,8 @@ def _traits(code: Any) -> frozenset[str]:
 def _step(code: Any) -> tuple[frozenset[str], Flow | None]:
     instruction = iced.Instruction()
     instruction.code = code
-    traits = _traits(code)
-    if INVALID in traits:
-        return traits, Flow.TRAP
-    return traits, None if code == Code.SYSCALL else _FLOWS.get(instruction.flow_control)
+    flow = None if code == Code.SYSCALL else _FLOWS.get(instruction.flow_control)
+    return _traits(code), Flow.TRAP if code == Code.HLT else flow
 
 
 class X86:
@@ -98,8 +97,10 @@ class X86:
             kind = each.code
             found, flow = _step(kind)
             if found:
-                if kind == Code.INVALID and each.ip > address and not decoder.can_decode:
-                    return Block(each.ip, Flow.NEXT, traits, references)  # it may only be cut short
+                if INVALID in found:
+                    if each.ip > address and not decoder.can_decode:  # it may only be cut short
+                        return Block(each.ip, Flow.NEXT, traits, references)
+                    return Block(each.next_ip, Flow.TRAP, {INVALID: each.ip}, [])
                 for trait in found:
                     traits.setdefault(trait, each.ip)
             slot = each.ip_rel_memory_address if each.is_ip_rel_memory_operand else 0

@@ -18,5 +18,6 @@ OLDER = {
 
 PACKED_ARITHMETIC = re.compile(
     r"v?(p(add|sub|mul|madd|min|max|avg|sad|s[lr][la]|abs|ack|shufb|alignr|clmul|dp|ro[lr]).*"
+    r"|p(and|andn|or|test|movmskb|cmpgt.|cmpeq[bw]|cmp.str.)|movmskp.|perm.*|p?gather.*"
     r"|(add|sub|mul|div|min|max|sqrt|hadd|fn?m(add|sub)\w*)p[sdh]|aes.*|sha.*|gf2.*)"
 )

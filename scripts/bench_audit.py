@@ -1,0 +1,102 @@
+"""Time `cpugate check` against `objdump -d` on a large library, and against unzipping a wheel.
+
+    bench_audit.py [--work DIR] [--runs N] [--library FILE]... [--wheel FILE]
+
+By default the wheel is tensorflow-cpu, fetched with pip, and the libraries are those in it of
+30 to 100 MB. Times are of whole processes, and the best of the runs. Memory is read from /proc.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from wheel_table import fetch
+
+WHEEL = {
+    "package": "tensorflow-cpu",
+    "version": "2.21.0",
+    "python": "3.11",
+    "tag": "manylinux_2_27_x86_64",
+}
+LIBRARY_BYTES = range(30_000_000, 100_000_000)
+CHECK = [sys.executable, "-m", "cpugate", "check", "--target", "haswell"]
+ENVIRONMENT = {**os.environ, "CPUGATE_CACHE": "off"}
+
+Command = Sequence[str | Path]
+
+
+def seconds(command: Command) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT, check=True)
+    return time.perf_counter() - start
+
+
+def unzip_seconds(wheel: Path) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        return seconds(["unzip", "-q", wheel, "-d", folder])
+
+
+def resident_bytes(pid: int) -> int:
+    """Of a process and all its descendants."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    except OSError:  # it has just ended
+        return 0
+    children = map(int, " ".join(lists).split())
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))
+
+
+def peak_bytes(command: Command) -> int:
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=ENVIRONMENT) as process:
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process.pid))
+            time.sleep(0.01)
+    return peak
+
+
+def large_libraries(wheel: Path, folder: str) -> list[Path]:
+    """Each in a folder of its own, so that `check` finds no dependency to audit as well."""
+    with zipfile.ZipFile(wheel) as archive:
+        members = [i for i in archive.infolist() if i.file_size in LIBRARY_BYTES]
+        return [Path(archive.extract(i, f"{folder}/{n}")) for n, i in enumerate(members)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--work", type=Path, default=Path(tempfile.gettempdir(), "cpugate-wheels"))
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--library", type=Path, action="append")
+    parser.add_argument("--wheel", type=Path)
+    options = parser.parse_args()
+    wheel, runs = options.wheel or fetch(WHEEL, options.work), range(options.runs)
+
+    with tempfile.TemporaryDirectory() as folder:
+        for library in options.library or large_libraries(wheel, folder):
+            ours = min(seconds([*CHECK, library]) for _ in runs)
+            theirs = min(seconds(["objdump", "-d", library]) for _ in runs)
+            print(
+                f"{library.name} ({library.stat().st_size / 1e6:.0f} MB): check {ours:.2f} s, "
+                f"objdump -d {theirs:.1f} s: {theirs / ours:.1f} times faster (goal: 20 or more)",
+                flush=True,
+            )
+    ours = min(seconds([*CHECK, wheel]) for _ in runs)
+    theirs = min(unzip_seconds(wheel) for _ in runs)
+    print(
+        f"{wheel.name}: check {ours:.1f} s on {os.cpu_count()} cores, unzip {theirs:.1f} s: "
+        f"{ours / theirs:.2f} times as long (goal: 2 or less); "
+        f"{peak_bytes([*CHECK, wheel]) / 1e6:.0f} MB in all processes (goal: under 1000)"
+    )
+
+
+if __name__ == "__main__":
+    main()
