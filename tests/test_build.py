@@ -150,6 +150,14 @@ def test_a_compile_error_in_one_build_is_shown_and_nothing_is_written(tmp_path):
     assert not os.path.exists("out")
 
 
+def test_a_wrong_schema_fails_the_build(tmp_path):
+    (tmp_path / "maths/b.c").write_text("""#include <cpugate/plugin.h>
+CPUGATE_PLUGIN(r) { CPUGATE_OP(r, "t::f(flaot x)", 0); return CPUGATE_OK; }""")
+    done = build("maths", *BASELINE)
+    assert done.returncode == 1 and "maths/b.c:2" in done.stderr and "'flaot'" in done.stderr
+    assert "CPU flag" not in done.stderr
+
+
 def test_a_warning_is_shown_once(tmp_path):
     (tmp_path / "maths/b.c").write_text("#warning mind the gap\n")
     done = build("maths")

@@ -141,3 +141,31 @@ def test_a_mistake_stops_the_configuration_with_its_cause(lines, env, message, s
     write_files(source, {"CMakeLists.txt": text, "demo.c": "int a;"})
     done = configure(source, env=env, check=False)
     assert done.returncode and message in " ".join(done.stderr.split())
+
+
+def test_an_editable_install_by_scikit_build_core_chooses_a_build(source):
+    tool("cmake")
+    lines = """find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+Python_add_library(_core MODULE WITH_SOABI core.c)
+cpugate_add_builds(_core PYTHON_MODULE DESTINATION demo TARGETS x86-64 x86-64-v3)"""
+    files = {
+        "CMakeLists.txt": HEAD + lines,
+        "core.c": """#include <Python.h>
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_core"};
+PyMODINIT_FUNC PyInit__core(void) { return PyModuleDef_Init(&definition); }""",
+        "src/demo/__init__.py": "",
+        "pyproject.toml": """[build-system]
+requires = ["scikit-build-core"]
+build-backend = "scikit_build_core.build"
+[project]
+name = "demo"
+version = "1"
+""",
+    }
+    write_files(source, files)
+    pip = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"]
+    run(*pip, "--prefix", "prefix", "--editable", source)
+    [site] = source.parent.glob("prefix/lib/python3.*/site-packages")
+    code = f"import site; site.addsitedir({str(site)!r}); import demo._core; print(demo._core)"
+    assert "_core.x86-64." in python(code, cpu="Nehalem").stdout
+    assert "_core.x86-64-v3." in python(code, cpu="Haswell").stdout

@@ -14,6 +14,7 @@ from cpugate.cpu.models import DEFAULT_BUILDS
 from cpugate.cpu.resolve import resolve_name
 from cpugate.cpu.target import Target
 from cpugate.errors import BuildError, ConfigError
+from cpugate.gate.verdict import COMPATIBLE
 
 # The user's own flags, by where they came from: "CFLAGS", "extra_compile_args".
 GivenFlags = Mapping[str, Sequence[str]]
@@ -66,16 +67,17 @@ def plan(compiler: Compiler, names: Sequence[str], given: GivenFlags) -> list[Va
 
 def verify(path: str, target: Target, shown_as: str = "") -> None:
     """Read a finished build back. Fails unless it, and all that it links, runs on `target`."""
-    from cpugate.gate.survey import verdict_on
+    from cpugate.gate.survey import verdict_on  # slow to import, and `flags` has no use for it
 
     verdict = verdict_on(path, target)
-    if verdict.status != "compatible":
-        name = shown_as or os.path.basename(path)
-        reasons = "".join(f"\n  {reason.message}" for reason in verdict.reasons)
-        raise BuildError(
-            f"{name} was built for {target.name}, and is not known to run there:{reasons}\n"
-            "Look for a CPU flag on one of its files, or on a library that it links."
-        )
+    if verdict.status == COMPATIBLE:
+        return
+    name = shown_as or os.path.basename(path)
+    lines = [f"{name} was built for {target.name}, and would be refused there:"]
+    lines += [f"  {reason.message}" for reason in verdict.reasons]
+    if verdict.missing:
+        lines.append("Look for a CPU flag on one of its files, or on a library that it links.")
+    raise BuildError("\n".join(lines))
 
 
 def _refuse_raising_flags(
