@@ -27,6 +27,7 @@ PACKAGES = {
     "patchelf": "patchelf",
     "musl-gcc": "musl-tools",
     "wine": "wine",
+    "setpriv": "util-linux",
     "clang-19": "clang-19",
     "clang++-19": "clang-19",
     "clang-cl-19": "clang-tools-19",

@@ -1,5 +1,7 @@
 """Ship several CPU builds of a native library, and load only the best one that runs."""
 
+from cpugate._lock import LOCK as _LOCK
+
 __version__ = "0.1.0"
 
 TYPE_CHECKING = False
@@ -80,10 +82,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'cpugate' has no attribute {name!r}")
-        from cpugate._lock import LOCK
-
         # Under the lock, or a fork could leave the child with half an import.
-        with LOCK:
+        with _LOCK:
             if name in ("ops", "types"):
                 __import__(f"cpugate.{name}")
             else:

@@ -61,7 +61,8 @@ class Pointer(Type):
         import numpy
 
         word = numpy.uintp
-        return numpy.dtype([("address", word), ("bit", word)] if self.to_bits else word)
+        fields = [("address", word), ("bit", word)]
+        return numpy.dtype(fields, align=True) if self.to_bits else numpy.dtype(word)
 
     def __str__(self) -> str:
         pointee = f"({self.pointee})" if isinstance(self.pointee, Tensor) else self.pointee

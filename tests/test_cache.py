@@ -1,0 +1,142 @@
+"""The fact cache makes a start faster, and never changes a verdict."""
+
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from specimens import library, plugin, with_plugins
+
+# The value, and whether any header had to be parsed.
+CALL = "import sys; print(cpugate.ops.demo.value(), 'elftools' in sys.modules)"
+
+
+def settle():
+    """A file that changed within the last tick of the clock is not cached."""
+    time.sleep(0.05)
+
+
+@pytest.fixture
+def call(tmp_path):
+    plugin(tmp_path / "plugins/demo.x86-64.so", 1)
+    plugin(tmp_path / "plugins/demo.x86-64-v2.so", 2, "x86-64-v2")
+    settle()
+
+    def call(code=CALL, cpu=None, **env):
+        env = {"CPUGATE_CACHE": tmp_path / "cache", **env}
+        return with_plugins(tmp_path / "plugins", code, env, cpu=cpu).stdout.strip()
+
+    return call
+
+
+def cache_file(tmp_path):
+    (path,) = (tmp_path / "cache").iterdir()
+    return path
+
+
+def test_a_warm_start_parses_nothing_and_imports_nothing_slow(call):
+    assert [call(), call()] == ["2 True", "2 False"]
+    slow = "{'typing', 'dataclasses', 'pathlib', 'json', 're', 'enum', 'logging', 'collections'}"
+    forget = f"import sys\nfor name in {slow}: sys.modules.pop(name, None)\n"
+    assert call(f"{forget}cpugate.ops.demo.value(); print({slow} & set(sys.modules))") == "set()"
+
+
+def test_off_writes_nothing(call, tmp_path):
+    home = {"HOME": tmp_path / "home", "XDG_CACHE_HOME": ""}
+    assert [call(CPUGATE_CACHE="off", **home), call(CPUGATE_CACHE="OFF", **home)] == ["2 True"] * 2
+    assert os.listdir(tmp_path) == ["plugins"]
+    call(CPUGATE_CACHE="", **home)
+    assert os.listdir(tmp_path / "home/.cache/cpugate")
+
+
+def test_one_cache_serves_several_cpus(call):
+    assert [call(), call(cpu="qemu64"), call(cpu="Nehalem")] == ["2 True", "1 False", "2 False"]
+
+
+def overwrite_in_place(path, source):
+    before = path.stat()
+    with path.open("r+b") as file:
+        file.write(source.read_bytes())
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (path.stat().st_size, path.stat().st_ino) == (before.st_size, before.st_ino)
+    settle()
+
+
+def pad(path):
+    path.write_bytes(path.read_bytes().ljust(1 << 16, b"\0"))
+    return path
+
+
+def test_a_rebuild_with_the_same_size_and_mtime_is_seen(call, tmp_path):
+    path = pad(tmp_path / "plugins/demo.x86-64-v2.so")
+    settle()
+    assert call(cpu="Nehalem") == "2 True"
+    overwrite_in_place(path, plugin(tmp_path / "new.so", 3, "x86-64-v3"))
+    assert call(cpu="Nehalem") == "1 True"
+
+
+def test_a_rebuilt_dependency_is_seen(call, tmp_path):
+    soname = "-Wl,-soname,libhelper.so"
+    helper = pad(library(tmp_path / "libs/libhelper.so", "x86-64", soname))
+    linking = "-Wl,--no-as-needed", helper, "-Wl,-rpath,$ORIGIN/../libs"
+    plugin(tmp_path / "plugins/demo.x86-64-v2.so", 2, "x86-64-v2", *linking)
+    settle()
+    assert [call(CPUGATE_MAX="nehalem"), call(CPUGATE_MAX="nehalem")] == ["2 True", "2 False"]
+    overwrite_in_place(helper, library(tmp_path / "new.so", "x86-64-v3", soname))
+    assert call(CPUGATE_MAX="nehalem") == "1 True"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda d: b"",
+        lambda d: d[: len(d) // 2],
+        lambda d: d.replace(b"sse4_2", b"sse4_1"),
+        lambda d: os.urandom(999),
+    ],
+)
+def test_a_damaged_cache_is_rewritten(call, tmp_path, damage):
+    call()
+    cache_file(tmp_path).write_bytes(damage(cache_file(tmp_path).read_bytes()))
+    assert [call(), call()] == ["2 True", "2 False"]
+
+
+def test_a_cache_that_cannot_be_written_is_no_error(call, tmp_path):
+    (tmp_path / "file").touch()
+    assert [call(CPUGATE_CACHE=where) for where in (tmp_path / "file/cache", "/proc/absent")] == [
+        "2 True"
+    ] * 2
+    call()
+    path = cache_file(tmp_path)
+    path.unlink()
+    os.mkfifo(path)
+    assert call() == "2 True"
+
+
+@pytest.mark.parametrize("expose", ["file", "folder", "owner"])
+def test_a_cache_that_another_user_can_write_is_not_used(call, tmp_path, expose):
+    call()
+    if expose == "owner":
+        if os.geteuid():
+            pytest.skip("only root can give a file away")
+        os.chown(cache_file(tmp_path), 12345, -1)
+    else:
+        (cache_file(tmp_path) if expose == "file" else tmp_path / "cache").chmod(0o777)
+    assert call() == "2 True"
+
+
+def test_sixteen_processes_may_race(call, tmp_path):
+    env = {
+        **os.environ,
+        "CPUGATE_CACHE": str(tmp_path / "cache"),
+        "CPUGATE_PATH": str(tmp_path / "plugins"),
+    }
+    command = [sys.executable, "-c", "import cpugate; print(cpugate.ops.demo.value())"]
+    racers = [
+        subprocess.Popen(command, env={**env, "CPUGATE_MAX": cap}, stdout=subprocess.PIPE)
+        for cap in ["x86-64", "x86-64-v2"] * 8
+    ]
+    assert [racer.communicate()[0] for racer in racers] == [b"1\n", b"2\n"] * 8
+    assert cache_file(tmp_path).exists() and call() == "2 False"
