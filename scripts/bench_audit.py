@@ -26,7 +26,8 @@ WHEEL = {
 }
 LIBRARY_BYTES = range(30_000_000, 100_000_000)
 CHECK = [sys.executable, "-m", "cpugate", "check", "--target", "haswell"]
-ENVIRONMENT = {**os.environ, "CPUGATE_CACHE": "off"}
+# Nothing is remembered of the files, but Python keeps its bytecode, as in an installed package.
+ENVIRONMENT = {**os.environ, "CPUGATE_CACHE": "off", "PYTHONDONTWRITEBYTECODE": ""}
 
 Command = Sequence[str | Path]
 

@@ -15,6 +15,9 @@ _ID_REGISTER_READ = re.compile(b"\x38\xd5")
 # UBFX, AND and TST that take HWCAP_ATOMICS, bit 8, from a register.
 _ATOMICS_BIT = {0x53082000, 0xD3482000, 0x12180000, 0x92780000, 0x72180000, 0xF2780000}
 _ATOMICS_CHECK_BYTES = 64
+# Whether a call succeeded when the branch is taken: CBZ and CBNZ of x0, TBZ and TBNZ of w0's sign.
+_SUCCESS_BRANCHES = {0xB4000000: False, 0xB5000000: True}
+_SUCCESS_BITS = {0x36F80000: True, 0x37F80000: False}
 
 
 def _rows(top: int) -> list[tuple[int, int, str]]:
@@ -73,7 +76,6 @@ class Arm:
         references: list[int] = []
         pages: dict[int, int] = {}  # by register: what ADRP left there
         slots: dict[int, int] = {}  # and where LDR filled it from
-        is_intact = True  # whether x0 still holds what it came with
         at = address
         for word in numbers("I", code):
             if _ROWS[word >> 24] and (trait := _trait(word)):
@@ -81,11 +83,10 @@ class Arm:
                 if trait == INVALID:
                     return Block(at + 4, Flow.TRAP, {INVALID: at}, [])
             first, second = word & 31, word >> 5 & 31
-            if word & 0x1C000000 == 0x14000000 and word >> 24 != 0xD5:
-                flow, target, taken = _transfer(word, at)
+            if _is_transfer(word):
+                flow, target = _transfer(word, at)
                 slot = slots.get(second, 0) if flow is not Flow.RETURN and not target else 0
-                on_success = (target if taken else at + 4) if is_intact and taken is not None else 0
-                return Block(at + 4, flow, traits, references, target, slot, on_success)
+                return Block(at + 4, flow, traits, references, target, slot)
             if word & 0x1F000000 == 0x10000000:
                 offset = _signed(word >> 3 & ~3 | word >> 29 & 3, 21)
                 if word >> 31:
@@ -99,10 +100,36 @@ class Arm:
             elif second in pages and word & 0x3F000000 == 0x39000000:  # LDR or STR
                 references.append(pages[second] + ((word >> 10 & 0xFFF) << (word >> 30)))
                 slots[first] = references[-1]
-            is_store = word & 0xFFC00000 == 0xF9000000
-            is_intact = is_intact and (first != 0 or is_store)
             at += 4
         return Block(at, Flow.NEXT if at > address else Flow.TRAP, traits, references)
+
+    def on_success(self, code: bytes, address: int) -> int:
+        for index, word in enumerate(numbers("I", code)):
+            at = address + 4 * index
+            if _is_transfer(word):
+                taken = _SUCCESS_BRANCHES.get(
+                    word & 0xFF00001F, _SUCCESS_BITS.get(word & 0xFFF8001F)
+                )
+                return 0 if taken is None else _transfer(word, at)[1] if taken else at + 4
+            is_store = word & 0xFFC00000 == 0xF9000000
+            if word & 31 == 0 and not is_store:  # it may change x0
+                break
+        return 0
+
+    def passes_on(self, code: bytes, address: int, taken: int) -> bool:
+        holder = None
+        for index, word in enumerate(numbers("I", code)):
+            is_access = word & 0x0A000000 == 0x08000000
+            if holder is None:
+                if taken in self._unconfirmed_block(code[: 4 * index + 4], address).references:
+                    if is_access:
+                        return False
+                    holder = word & 31
+            elif is_access and word >> 5 & 31 == holder:
+                return False
+            elif _is_transfer(word) and _transfer(word, 0)[0] is not Flow.BRANCH:
+                break
+        return True
 
     def text(self, code: bytes, address: int) -> str:
         return _text(code, address)
@@ -116,22 +143,19 @@ class Arm:
         return len(code) <= _ATOMICS_CHECK_BYTES and not _ATOMICS_BIT.isdisjoint(operations)
 
 
-def _transfer(word: int, address: int) -> tuple[Flow, int, bool | None]:
-    """A branch's kind and target; and, if it tests a result, whether success takes it."""
-    on_nonzero = bool(word >> 24 & 1)
+def _is_transfer(word: int) -> bool:
+    return word & 0x1C000000 == 0x14000000 and word >> 24 != 0xD5
+
+
+def _transfer(word: int, address: int) -> tuple[Flow, int]:
+    """A branch's kind, and its target if it is direct."""
     if word & 0x7C000000 == 0x14000000:  # B, BL
-        return Flow.CALL if word >> 31 else Flow.JUMP, address + 4 * _signed(word, 26), None
+        return Flow.CALL if word >> 31 else Flow.JUMP, address + 4 * _signed(word, 26)
     if word & 0x7E000000 == 0x36000000:  # TBZ, TBNZ
-        is_sign = word & 0x80F8001F == 0x00F80000
-        return (
-            Flow.BRANCH,
-            address + 4 * _signed(word >> 5, 14),
-            not on_nonzero if is_sign else None,
-        )
+        return Flow.BRANCH, address + 4 * _signed(word >> 5, 14)
     if word & 0x7E000000 == 0x34000000 or word >> 24 == 0x54:  # CBZ, CBNZ, B.cond
-        is_pointer = word & 0x8000001F == 0x80000000
-        return Flow.BRANCH, address + 4 * _signed(word >> 5, 19), on_nonzero if is_pointer else None
+        return Flow.BRANCH, address + 4 * _signed(word >> 5, 19)
     if word >> 25 == 0x6B:  # BR, BLR, RET, and their forms that authenticate
-        return (Flow.JUMP, Flow.CALL, Flow.RETURN, Flow.TRAP)[word >> 21 & 3], 0, None
+        return (Flow.JUMP, Flow.CALL, Flow.RETURN, Flow.TRAP)[word >> 21 & 3], 0
     is_system_call = word & 0xFFE0001F == 0xD4000001
-    return Flow.NEXT if is_system_call else Flow.TRAP, 0, None
+    return Flow.NEXT if is_system_call else Flow.TRAP, 0

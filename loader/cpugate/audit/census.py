@@ -9,12 +9,13 @@ from cpugate.audit.image import Image
 from cpugate.audit.machine import INVALID, Flow, features_in
 from cpugate.audit.program import Graph, Program
 
-WHOLE_CODE_BYTES = 1 << 20
-SAMPLED_FUNCTIONS = 3000
+WHOLE_CODE_BYTES = 4 << 20
+SAMPLED_FUNCTIONS = 2000
 SAMPLED_BYTES = 1024  # of each function
-MAX_FUNCTIONS = 20_000
+MAX_FUNCTIONS = 30_000
 DISCOVERY_BLOCKS = 60_000
 _PADDING_BYTES = 3
+_PLENTY = 500  # functions that speak for the unlisted ones, in the features that they share
 # An unwind table with fewer entries than one for this much code describes little of it.
 _SPARSE_BYTES = 1 << 14
 
@@ -39,9 +40,10 @@ def take_census(program: Program, roots: list[int]) -> Census:
         Function(each.start, _survey(program, each, limit)) for each in listed if len(each)
     ]
     if is_whole:
-        # Reading straight through is enough to see that unlisted code holds nothing of note.
+        # Reading straight through is enough to see that unlisted code holds nothing new.
         gaps = (_survey(program, gap, limit) for gap in _gaps(image, listed))
-        has_more = any(features_in(traits) for traits in gaps)
+        known = [function.traits for function in functions] if count >= _PLENTY else []
+        has_more = bool(features_in(set[str]().union(*gaps).difference(*known)))
     else:
         has_more = count * _SPARSE_BYTES < image.code_size
     if has_more:
@@ -86,14 +88,17 @@ def _unlisted(program: Program, roots: list[int]) -> Iterator[Function]:
         if not bounds:
             yield Function(start, traits)
         pending += [node.callee for node in graph.values() if isinstance(node.callee, int)]
+        if bounds:  # a conditional tail call
+            inside = (node for at, node in graph.items() if at in bounds)
+            pending += [at for node in inside for at in node.successors if at not in bounds]
         # Where functions are listed, an unlisted address that one takes is that of a table.
         if not bounds or image.omits_leaves:
-            guesses += _passed_on(graph)
+            guesses += _passed_on(program, graph)
 
 
-def _passed_on(graph: Graph) -> list[int]:
+def _passed_on(program: Program, graph: Graph) -> list[int]:
     """The addresses that a function takes, unless it may have a jump table among them."""
     nodes = graph.values()
     if any(n.block.flow is Flow.JUMP and not (n.block.target or n.block.slot) for n in nodes):
         return []
-    return [address for node in nodes for address in node.block.references]
+    return [taken for address in graph for taken in program.functions_taken(address)]

@@ -31,14 +31,14 @@ def has_checks(program: Program, census: Census) -> bool:
     program.budget = CHECK_BLOCKS
     return (
         any(PROBE in function.traits for function in census.functions)
-        or bool(image.resolvers())
+        or bool(image.resolvers)
         or any(_ASKS.search(name) and not _COUNTS_PROCESSORS.search(name) for name in image.imports)
         or (
             any(map(_AUXILIARY_VECTOR.fullmatch, image.imports))
             and not _asks_only_for_atomics(program, census)
         )
-        or _offers_a_choice(image)
         or _holds_a_probe(program)
+        or _offers_a_choice(image)
         or any(_SYSTEM_FILES.search(data) for _, data in _chunks(image, _contents(image)))
     )
 
@@ -51,7 +51,7 @@ def is_labelled(name: str) -> bool:
 def chosen_by_resolvers(program: Program) -> set[int]:
     program.budget = CHECK_BLOCKS
     image, found = program.image, set[int]()
-    for resolver in image.resolvers():
+    for resolver in image.resolvers:
         for node in program.graph(resolver).values():
             found.update(node.block.references)
     pointers = [image.pointer(address) for address in found if not image.code_left(address)]
@@ -92,7 +92,8 @@ def _contents(image: Image) -> list[range]:
 
 
 def _chunks(image: Image, parts: list[range]) -> Iterator[tuple[int, bytes]]:
-    starts = (start for part in parts for start in part[::_CHUNK_BYTES])
+    """From the end, where linkers put the static libraries that most checks come from."""
+    starts = (start for part in reversed(parts) for start in reversed(part[::_CHUNK_BYTES]))
     # Segments that overlap must not make us read the file many times.
     for _, start in zip(range(image.region.size // _CHUNK_BYTES + 64), starts, strict=False):
         yield start, image.read(start, _CHUNK_BYTES + 32)

@@ -6,12 +6,14 @@ import struct
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 from cpugate._files import Region
 from cpugate.audit.image import MAX_NAMES, MODULE_ENTRY, Callee, Image, Segment, name_in, numbers
 from cpugate.formats.elf_file import ElfFile
 
 _SYMBOL = struct.Struct("<IBBHQQ")
+_FRAME = struct.Struct("<IIi")
 _FUNC, _IFUNC = 2, 10
 _PF_X, _PF_W, _SHF_EXECINSTR = 1, 2, 4
 # Relocation types: x86-64's, then AArch64's.
@@ -43,7 +45,15 @@ class ElfImage(Image):
             base = segment.p_vaddr
             if self.read(base, 4) == _UNWIND_HEADER:
                 return base, numbers("i", self.read(base + 12, 8 * self.integer(base + 8, 4)))
+        for section in self._elf.sections:
+            if section.sh_size and self._section_name(section) == ".eh_frame":
+                return section.sh_addr, _search_table(self.read(section.sh_addr, section.sh_size))
         return 0, ()
+
+    def _section_name(self, section: Any) -> str:
+        index = self._elf.header.e_shstrndx
+        tables = self._elf.sections[index : index + 1]
+        return "".join(name_in(self.table(t.sh_offset + section.sh_name, 32), 0) for t in tables)
 
     @cached_property
     def starts(self) -> Sequence[int]:
@@ -186,11 +196,12 @@ class ElfImage(Image):
             found.update(self._aligned_code_addresses(self._data_words()))
         return found
 
+    @cached_property
     def resolvers(self) -> list[int]:
-        words = self._relocations[1][1]
-        found = [
-            at for info, at in zip(words[1::3], words[2::3], strict=True) if info in _IRELATIVE
-        ]
+        words, found = self._relocations[1][1], []
+        infos = words[1::3]
+        if any(kind in infos for kind in _IRELATIVE):
+            found = [at for info, at in zip(infos, words[2::3], strict=True) if info in _IRELATIVE]
         if any(info & 15 == _IFUNC for info in set(self._symbols[4 :: _SYMBOL.size])):
             found += [row[4] for row in _SYMBOL.iter_unpack(self._symbols) if row[1] & 15 == _IFUNC]
         return found
@@ -208,3 +219,16 @@ class ElfImage(Image):
 
     def program_entry(self) -> int:
         return int(self._elf.header.e_entry)
+
+
+def _search_table(frames: bytes) -> list[int]:
+    """What the linker would have made of these frame descriptions. A static executable has none."""
+    pairs, at = list[tuple[int, int]](), 0
+    while at + _FRAME.size <= len(frames) and len(pairs) < 4 * MAX_NAMES:
+        size, common_part, start = _FRAME.unpack_from(frames, at)
+        if not size:
+            break
+        if common_part:
+            pairs.append((at + 8 + start, at))
+        at += 4 + size
+    return [offset for pair in sorted(pairs) for offset in pair]

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
 from cpugate._files import Region
@@ -17,6 +17,7 @@ MAX_TABLE_BYTES = 256 << 20
 MAX_SCANNED_BYTES = 4 << 20
 MAX_NAMES = 50_000
 MODULE_ENTRY = "PyInit_"
+_PAGE_BYTES, _PAGE_OVERLAP, _CACHED_PAGES = 4096, 256, 2048
 
 Callee = int | str  # an address in the file, or the name of an import
 
@@ -53,6 +54,9 @@ class Image(ABC):
         self, region: Region, segments: Iterable[Segment], code: Iterable[tuple[int, int]]
     ) -> None:
         self.region = region
+        self._page = lru_cache(_CACHED_PAGES)(
+            partial(region.peek, size=_PAGE_BYTES + _PAGE_OVERLAP)
+        )
         self.segments = sorted(segment for segment in segments if segment.size)
         self._segment_starts = [segment.address for segment in self.segments]
         self.code: list[range] = []
@@ -77,7 +81,12 @@ class Image(ABC):
     def read(self, address: int, size: int) -> bytes:
         """As many of these bytes as one segment holds."""
         offset, left = self._locate(address)
-        return self.table(offset, min(size, left))
+        size = min(size, left)
+        if size > _PAGE_OVERLAP:
+            return self.table(offset, size)
+        # Following control flow makes many small reads, close together.
+        start = offset % _PAGE_BYTES
+        return self._page(offset - start)[start : start + size]
 
     def table(self, offset: int, size: int) -> bytes:
         if min(size, self.region.size) > MAX_TABLE_BYTES:
@@ -128,6 +137,7 @@ class Image(ABC):
                 budget -= len(data)
                 yield from numbers("Q", data)
 
+    @cached_property
     def resolvers(self) -> list[int]:
         """The functions that the loader asks which of several others to bind."""
         return []

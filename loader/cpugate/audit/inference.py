@@ -34,8 +34,8 @@ def infer(region: Region, library: Library) -> Inference:
     except (ImportError, OSError):
         return Inference(problem=_INSTALL)
     try:
-        program = Program(_image(region, library.format), machine)
-        return _audit(program, feature_table(architecture.family), library.kind == EXECUTABLE)
+        program = Program(_image(region, library.format), machine, library.kind == EXECUTABLE)
+        return _audit(program, feature_table(architecture.family))
     except Exception as error:
         # The header libraries raise all sorts of errors on bytes that make no sense.
         prefix = "" if isinstance(error, FileError | OSError) else "damaged: "
@@ -66,9 +66,9 @@ def _image(region: Region, format: str) -> Image:
     return MachImage(region)
 
 
-def _audit(program: Program, table: FeatureTable, is_executable: bool) -> Inference:
+def _audit(program: Program, table: FeatureTable) -> Inference:
     program.budget = STARTUP_BLOCKS
-    roots = startup_functions(program, is_executable)
+    roots = startup_functions(program)
     needs = _chains(program, certain_calls(program, roots))
 
     census = take_census(program, roots)

@@ -41,8 +41,6 @@ class Block(NamedTuple):
     references: list[int]  # the addresses that it computes or reads
     target: int = 0  # of a direct transfer
     slot: int = 0  # the pointer that an indirect one goes through
-    # Where it goes if it only tests a call's result, and that is neither NULL nor negative.
-    on_success: int = 0
 
 
 class Machine(Protocol):
@@ -51,6 +49,12 @@ class Machine(Protocol):
 
     def block(self, code: bytes, address: int) -> Block:
         """The block that `code` starts with. One that runs into no instruction is data."""
+
+    def on_success(self, code: bytes, address: int) -> int:
+        """Where a test of a call's result goes if it is neither NULL nor negative; else 0."""
+
+    def passes_on(self, code: bytes, address: int, taken: int) -> bool:
+        """Whether this code computes the address `taken`, and reads nothing through it."""
 
     def text(self, code: bytes, address: int) -> str:
         """The first instruction, in assembly language."""

@@ -32,10 +32,13 @@ def certain(graph: Graph, start: int) -> Certain:
     bits: dict[str | int, int] = {}
     own = {}
     for address, node in graph.items():
-        items: list[str | int] = [*sorted(features_in(node.block.traits))]
-        if isinstance(node.callee, int) and node.callee:
-            items.append(node.callee)
-        own[address] = sum(bits.setdefault(item, 1 << len(bits)) for item in items)
+        mask = 0
+        if node.callee and isinstance(node.callee, int):
+            mask = bits.setdefault(node.callee, 1 << len(bits))
+        if node.block.traits:
+            for name in sorted(features_in(node.block.traits)):
+                mask |= bits.setdefault(name, 1 << len(bits))
+        own[address] = mask
     if not bits:
         return Certain({}, [])
 

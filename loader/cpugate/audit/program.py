@@ -31,8 +31,8 @@ Graph = dict[int, Node]
 
 
 class Program:
-    def __init__(self, image: Image, machine: Machine) -> None:
-        self.image, self.machine = image, machine
+    def __init__(self, image: Image, machine: Machine, is_executable: bool) -> None:
+        self.image, self.machine, self.is_executable = image, machine, is_executable
         self.budget = 0  # blocks that may yet be visited: a count, since a clock would vary
         self._blocks: dict[int, Block] = {}
         self._stubs: dict[int, Callee] = {}
@@ -40,12 +40,24 @@ class Program:
     def block(self, address: int) -> Block:
         found = self._blocks.get(address)
         if found is None:
-            code = self.image.read(address, min(_BLOCK_BYTES, self.image.code_left(address)))
+            code = self._code(address)
             found = self._blocks[address] = self.machine.block(code, address) if code else _UNKNOWN
         return found
 
+    def _code(self, address: int) -> bytes:
+        return self.image.read(address, min(_BLOCK_BYTES, self.image.code_left(address)))
+
     def instruction(self, address: int) -> str:
-        return self.machine.text(self.image.read(address, 16), address)
+        return self.machine.text(self._code(address), address)
+
+    def functions_taken(self, address: int) -> list[int]:
+        """The addresses in the code that a block takes, and does not read as data."""
+        return [
+            taken
+            for taken in self.block(address).references
+            if self.image.code_left(taken)
+            and self.machine.passes_on(self._code(address), address, taken)
+        ]
 
     def callee(self, block: Block) -> Callee:
         """Where a call or a jump arrives, past any stub of the linker; 0 if that is not known."""
@@ -91,22 +103,43 @@ class Program:
         if flow is Flow.JUMP and bounds and block.target in bounds:
             return Node(block, (block.target,))
         if flow in (Flow.RETURN, Flow.TRAP):
-            return Node(block, (), leaves=flow is Flow.RETURN)
+            # Without bounds, a trap may be in the next function, after a call that never returns.
+            return Node(block, (), leaves=flow is Flow.RETURN or not bounds)
         callee = self.callee(block)
         if isinstance(callee, str) and _FAILS.fullmatch(callee):
             return Node(block, (), callee)
         if flow is Flow.JUMP:
-            # Without an unwind table, only its alignment tells a function from a label.
-            is_function = self.image.is_start(block.target) if bounds else block.target % 16 == 0
-            if callee and callee == block.target and not is_function:
+            if callee and callee == block.target and not self._is_function(block.target, bounds):
                 return Node(block, (block.target,))
             return Node(block, (), callee, leaves=True)
         if isinstance(callee, str):
             if _ENDS.fullmatch(callee):
                 return Node(block, (), callee, leaves=True)
             if assume_success and _MAY_FAIL.fullmatch(callee):
-                return Node(block, (self.block(block.end).on_success or block.end,), callee)
-        if bounds and block.end == bounds.stop:
-            # The callee never returns. It may have failed, or done all the work and exited.
+                after = self.machine.on_success(self._code(block.end), block.end)
+                return Node(block, (after or block.end,), callee)
+        # A callee that never returns may have failed, or in a program, done the work and exited.
+        is_last = bounds and block.end == bounds.stop
+        if is_last or (self.is_executable and isinstance(callee, int) and self._stays(callee)):
             return Node(block, (), callee, leaves=True)
         return Node(block, (block.end,), callee)
+
+    def _is_function(self, target: int, origin: range | None) -> bool:
+        """Whether a jump out of `origin` is a tail call."""
+        if listed := self.image.function_at(target):
+            return listed.start == target
+        # Without an unwind table, only its alignment tells a function from a label.
+        return bool(origin) or target % 16 == 0
+
+    def _stays(self, function: int) -> bool:
+        """Whether a function has no way back to its caller."""
+        bounds, address = self.image.function_at(function), function
+        while bounds and address in bounds and self.budget > 0:
+            self.budget -= 1
+            block = self.block(address)
+            if block.flow is Flow.RETURN or (
+                block.flow is Flow.JUMP and block.target not in bounds
+            ):
+                return False
+            address = block.end
+        return bool(bounds)

@@ -15,11 +15,11 @@ _DEFINES_MODULE = "PyModuleDef_Init"
 _SLOTS_OFFSET, _SLOT_BYTES, _PY_MOD_EXEC, _MAX_SLOTS = 72, 16, 2, 8
 
 
-def startup_functions(program: Program, is_executable: bool) -> list[int]:
+def startup_functions(program: Program) -> list[int]:
     image = program.image
     found = image.module_entries()
     found += [step for entry in found for step in _module_steps(program, entry)]
-    if is_executable:
+    if program.is_executable:
         found += [image.program_entry(), *_main(program, image.program_entry())]
     roots = [address for address in (*found, *image.initialisers()) if image.code_left(address)]
     # The budget may not reach all of a thousand constructors, so the suspects go first.

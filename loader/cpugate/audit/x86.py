@@ -15,6 +15,7 @@ from cpugate.audit.machine import ARITHMETIC, INVALID, PROBE, Block, Flow, older
 from cpugate.cpu.features import feature_table
 
 _LONGEST = 15
+_NONE = frozenset[str]()
 _FLOWS = {
     FlowControl.CALL: Flow.CALL,
     FlowControl.INDIRECT_CALL: Flow.CALL,
@@ -27,6 +28,7 @@ _FLOWS = {
 }
 # How code at a fixed address takes the address of a function.
 _IMMEDIATE_LOADS = (Code.MOV_R32_IMM32, Code.MOV_RM64_IMM32)
+_LOWEST_ADDRESS = 0x10000
 # Whether a call succeeded when this jump is taken, after a test of its result.
 _SUCCESS_JUMPS = {
     (Register.RAX, Mnemonic.JE): False,
@@ -34,20 +36,19 @@ _SUCCESS_JUMPS = {
     (Register.EAX, Mnemonic.JS): False,
     (Register.EAX, Mnemonic.JNS): True,
 }
-_CPUID = re.compile(b"\x0f\xa2")
 _VECTOR_OPERAND = re.compile(r" [xyz]mm")
+_SPELLINGS = {number: name for name, number in vars(iced.CpuidFeature).items() if name.isupper()}
 _code_of = attrgetter("code")
 
 
 @cache
-def _feature_names() -> dict[int, str]:
-    table, names = feature_table("x86"), {}
-    for spelling, number in vars(iced.CpuidFeature).items():
-        if spelling.isupper() and spelling not in x86_traits.NO_NEED:
-            name = x86_traits.SPELLINGS.get(spelling) or table.find(spelling)
-            if name:
-                names[number] = name
-    return names
+def _feature(number: int) -> str | None:
+    spelling = _SPELLINGS[number]
+    if spelling in x86_traits.NO_NEED:
+        return None
+    table = feature_table("x86")
+    name = x86_traits.SPELLINGS.get(spelling, spelling.lower())
+    return name if name in table.rows else table.find(name)
 
 
 @cache
@@ -61,11 +62,10 @@ def _traits(code: Any) -> frozenset[str]:
     if mnemonic == "cpuid":
         return frozenset([PROBE])
     if mnemonic in x86_traits.HARMLESS:
-        return frozenset()
+        return _NONE
     instruction = iced.Instruction()
     instruction.code = code
-    names = _feature_names()
-    found = {names[number] for number in instruction.cpuid_features() if number in names}
+    found = set(filter(None, map(_feature, instruction.cpuid_features())))
     if _VECTOR_OPERAND.search(form):
         found.add(older("avx") if info.encoding == iced.EncodingKind.LEGACY else "avx")
         if x86_traits.PACKED_ARITHMETIC.fullmatch(mnemonic):
@@ -86,16 +86,14 @@ def _step(code: Any) -> tuple[frozenset[str], Flow | None]:
 
 class X86:
     def survey(self, code: bytes) -> frozenset[str]:
-        return frozenset[str]().union(*map(_traits, set(map(_code_of, iced.Decoder(64, code)))))
+        return _NONE.union(*map(_traits, set(map(_code_of, iced.Decoder(64, code)))))
 
     def block(self, code: bytes, address: int) -> Block:
         traits: dict[str, int] = {}
         references: list[int] = []
-        tested, is_intact = Register.NONE, True
         decoder = iced.Decoder(64, code, ip=address)
         for each in decoder:
-            kind = each.code
-            found, flow = _step(kind)
+            found, flow = _step(kind := each.code)
             if found:
                 if INVALID in found:
                     if each.ip > address and not decoder.can_decode:  # it may only be cut short
@@ -104,28 +102,49 @@ class X86:
                 for trait in found:
                     traits.setdefault(trait, each.ip)
             slot = each.ip_rel_memory_address if each.is_ip_rel_memory_operand else 0
-            if flow:
-                target, end = each.near_branch_target, each.next_ip
-                taken = _SUCCESS_JUMPS.get((tested, each.mnemonic))
-                on_success = 0 if taken is None else target if taken else end
-                return Block(end, flow, traits, references, target, slot, on_success)
+            if flow is not None:
+                return Block(each.next_ip, flow, traits, references, each.near_branch_target, slot)
             if slot:
                 references.append(slot)
-            elif kind in _IMMEDIATE_LOADS and each.immediate32 >= 0x10000:
+            elif kind in _IMMEDIATE_LOADS and each.immediate32 >= _LOWEST_ADDRESS:
                 references.append(each.immediate32)
-            if is_intact:
-                first = each.op0_register
-                if each.mnemonic == Mnemonic.TEST and first == each.op1_register:
-                    tested = first
-                elif each.mnemonic != Mnemonic.MOV or first in (Register.RAX, Register.EAX):
-                    tested, is_intact = Register.NONE, False
         return Block(address + len(code), Flow.NEXT, traits, references)
+
+    def on_success(self, code: bytes, address: int) -> int:
+        tested = Register.NONE
+        for each in iced.Decoder(64, code, ip=address):
+            first = each.op0_register
+            if each.mnemonic == Mnemonic.TEST and first == each.op1_register:
+                tested = first
+            elif each.mnemonic != Mnemonic.MOV or first in (Register.RAX, Register.EAX):
+                taken = _SUCCESS_JUMPS.get((tested, each.mnemonic))
+                return 0 if taken is None else each.near_branch_target if taken else each.next_ip
+        return 0
+
+    def passes_on(self, code: bytes, address: int, taken: int) -> bool:
+        holder = Register.NONE
+        for each in iced.Decoder(64, code, ip=address):
+            if holder == Register.NONE:
+                if each.is_ip_rel_memory_operand and each.ip_rel_memory_address == taken:
+                    if each.mnemonic != Mnemonic.LEA:
+                        return False
+                    holder = each.op0_register
+            elif holder in (each.memory_base, each.memory_index):
+                return False
+            elif holder == each.op0_register or _step(each.code)[1] not in (None, Flow.BRANCH):
+                break
+        return True
 
     def text(self, code: bytes, address: int) -> str:
         return format(iced.Decoder(64, code[:_LONGEST], ip=address).decode(), "ixs")
 
     def probe_offsets(self, code: bytes) -> list[int]:
-        return [match.start() for match in _CPUID.finditer(code)]
+        found, at = [], 0
+        # The second byte of CPUID is rare, and a search for one byte is by far the fastest.
+        while (at := code.find(0xA2, at + 1)) > 0:
+            if code[at - 1] == 0x0F:
+                found.append(at - 1)
+        return found
 
     def only_checks_atomics(self, code: bytes) -> bool:
         return False
