@@ -85,7 +85,9 @@ def read_wheel(path: str) -> Wheel | None:
             raise FileError(f"a damaged wheel: {cause(error)}") from error
         return None
     placed = tuple((info, _installed_path(info.filename)) for info in members)
-    return Wheel(path, tuple(filter(None, map(platform_of, tags))), placed)
+    # `manylinux2014` and `manylinux_2_17` are one promise.
+    platforms = {each.replace(tag=""): each for each in filter(None, map(platform_of, tags))}
+    return Wheel(path, tuple(platforms.values()), placed)
 
 
 def read_members(

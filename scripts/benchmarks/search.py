@@ -1,0 +1,41 @@
+"""All records of TensorFlow's largest library, in the page cache."""
+
+import mmap
+from pathlib import Path
+
+import tensorflow_files as tensorflow
+from measuring import CPUGATE, best, peak_megabytes, process, show, statement
+
+import cpugate
+from cpugate.stamp.search import MAGIC
+
+
+def plain_read(path: Path) -> None:
+    buffer = bytearray(256 << 10)
+    with open(path, "rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+
+
+def mmap_find(path: Path) -> None:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        at = -1
+        while (at := data.find(MAGIC, at + 1)) >= 0:
+            pass
+
+
+tensorflow.prepare()
+path = tensorflow.LIBRARY
+command = [*CPUGATE, "strings", path]
+memory = peak_megabytes(command)
+functions = {
+    "plain read": plain_read,
+    "cpugate.platform_strings": cpugate.platform_strings,
+    "mmap.find": mmap_find,
+}
+measures = {name: statement("f(path)", 1, f=f, path=path) for name, f in functions.items()}
+measures["cpugate strings (a process)"] = process(command)
+measures["grep (a process)"] = process(["grep", "-aocF", MAGIC[1:].decode(), path], LC_ALL="C")
+measures["TensorFlow's reader (a process)"] = process([tensorflow.READER, path])
+show(f"{path.stat().st_size / 1e6:.0f} MB (goal: 1.2 x)", best(measures, 5), "plain read", "ms")
+print(f"  cpugate strings peaks at {memory:.0f} MB (goal: under 100)")

@@ -1,0 +1,44 @@
+"""Whole processes: import, discover, gate, load and the first call."""
+
+import shutil
+import sys
+import sysconfig
+import tempfile
+import time
+from pathlib import Path
+
+from measuring import best, build_simd, process, run, show
+
+FIRST_CALL = """
+import cpugate
+a = memoryview(bytes(32)).cast("f")
+cpugate.ops.simd.dot(a, a)
+"""
+
+with tempfile.TemporaryDirectory() as name:
+    folder = Path(name)
+    # Without setuptools, whose .pth file would slow the bare Python that we divide by.
+    run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"])
+    python = [folder / "venv/bin/python", "-c"]
+    env = {"PYTHONPATH": sysconfig.get_path("platlib"), "CPUGATE_PATH": build_simd(folder / "simd")}
+    time.sleep(0.1)  # a file that has only just changed is not cached
+    first_ever = process([*python, FIRST_CALL], CPUGATE_CACHE=folder / "empty", **env)
+
+    def with_an_empty_cache() -> float:
+        shutil.rmtree(folder / "empty", ignore_errors=True)
+        return first_ever()
+
+    measures = {
+        "bare Python": process([*python, "pass"], **env),
+        "cpugate, warm cache": process([*python, FIRST_CALL], CPUGATE_CACHE=folder / "warm", **env),
+        "cpugate, empty cache": with_an_empty_cache,
+        "cpugate, cache off": process([*python, FIRST_CALL], CPUGATE_CACHE="off", **env),
+        "archspec, detection alone": process(
+            [*python, "import archspec.cpu as c; c.host()"], **env
+        ),
+        "import tvm_ffi": process([*python, "import tvm_ffi"], **env),
+    }
+    seconds = best(measures, 30)
+    slow = process([*python, "import cpuinfo; cpuinfo.get_cpu_info()"], **env)
+    seconds |= best({"py-cpuinfo, detection alone": slow}, 2)
+    show("First call (goals: 3 x warm, 8 x without a cache)", seconds, "bare Python", "ms")

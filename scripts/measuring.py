@@ -1,0 +1,62 @@
+"""What the benchmarks share."""
+
+import os
+import subprocess
+import sys
+import time
+import timeit
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+CPUGATE = [sys.executable, "-m", "cpugate"]
+
+Command = Sequence[str | Path]
+Measure = Callable[[], float]
+
+
+def run(command: Command, **env: str | Path) -> str:
+    environment = {**os.environ, **{name: str(value) for name, value in env.items()}}
+    return subprocess.run(
+        command, env=environment, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def process(command: Command, **env: str | Path) -> Measure:
+    """The seconds of a whole process."""
+
+    def measure() -> float:
+        start = time.perf_counter()
+        run(command, **env)
+        return time.perf_counter() - start
+
+    return measure
+
+
+def statement(code: str, number: int, **names: object) -> Measure:
+    """The seconds of one execution, with the loop's own share."""
+    timer = timeit.Timer(code, f"{', '.join(names)}, = values", globals={"values": names.values()})
+    return lambda: timer.timeit(number) / number
+
+
+def best(measures: Mapping[str, Measure], rounds: int) -> dict[str, float]:
+    """Each one's least time. They take turns, so that a busy moment hits all alike."""
+    results = [{name: measure() for name, measure in measures.items()} for _ in range(rounds)]
+    return {name: min(result[name] for result in results) for name in measures}
+
+
+def show(title: str, seconds: Mapping[str, float], base: str, unit: str) -> None:
+    print(title)
+    for name, value in seconds.items():
+        scaled = value * {"ms": 1e3, "ns": 1e9}[unit]
+        print(f"  {name:44} {scaled:9.1f} {unit} {value / seconds[base]:8.2f} x {base}", flush=True)
+
+
+def build_simd(folder: Path) -> Path:
+    run([*CPUGATE, "build", ROOT / "plugins/simd", "--out", folder])
+    return folder
+
+
+def peak_megabytes(command: Command) -> float:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
+        return os.wait4(child.pid, 0)[2].ru_maxrss / 1000
