@@ -34,7 +34,7 @@ def test_a_record_is_found_across_every_boundary(tmp_path, monkeypatch):
     size, path = 2 * _native.CHUNK + 600, tmp_path / "data"
     monkeypatch.setattr(search, "_BYTES_PER_THREAD", _native.CHUNK)
     record = MAGIC + b"A=1\0"
-    edges = (0, 256, _native.CHUNK, size // 2, size // 2 + _native.CHUNK, size - len(record))
+    edges = (0, 512, _native.CHUNK, size // 2, size // 2 + _native.CHUNK, size - len(record))
     for edge in edges:
         for at in range(max(edge - 20, 0), min(edge + 20, size - len(record) + 1)):
             path.write_bytes((b"S" * at + record).ljust(size, b"\\"))

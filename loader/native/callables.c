@@ -13,6 +13,7 @@ typedef struct {
     cpugate_kernel function;
     void *data;
     unsigned flags;
+    int needs_frame; /* for arguments, for a result that needs room, or to release the GIL */
 } Kernel;
 
 typedef struct {
@@ -54,21 +55,20 @@ static PyObject *outcome(const Kernel *kernel, int status, const char *message) 
     return PyErr_Format(KernelError, "%U (%U) failed with status %d", kernel->binder->name, kernel->key, status);
 }
 
-/* Returns NotImplemented if the kernel declines. */
-static inline PyObject *run(Kernel *kernel, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+#define NEW_CALL(kernel, arguments, message) \
+    {CPUGATE_ABI_VERSION, sizeof(cpugate_call), {.reserved = {0}}, arguments, (kernel)->data, message, sizeof message}
+
+static PyObject *run_with_frame(Kernel *kernel, PyObject *const *args, size_t nargsf, PyObject *keywords) {
     Binder *binder = kernel->binder;
     Parameter *result = &binder->parameters[binder->count];
     Frame frame;
     char message[MESSAGE_CAPACITY];
-    cpugate_call call = {CPUGATE_ABI_VERSION, sizeof call,  {.reserved = {0}}, frame.values,
-                         kernel->data,        message,      sizeof message};
+    cpugate_call call = NEW_CALL(kernel, frame.values, message);
     PyObject *room = NULL, *answer = NULL;
     int status;
     *message = 0;
     open_frame(&frame);
-    if ((binder->count || PyVectorcall_NARGS(nargsf) || keywords) &&
-        bind_arguments(binder, &frame, args, nargsf, keywords))
-        goto done;
+    if (bind_arguments(binder, &frame, args, nargsf, keywords)) goto done;
     if (result->kind == ARRAY_KIND && !(room = new_array(binder, result, &frame, &call.result))) goto done;
     if (result->kind == STRUCT_KIND && !(room = new_struct(result, &call.result))) goto done;
 
@@ -81,7 +81,6 @@ static inline PyObject *run(Kernel *kernel, PyObject *const *args, size_t nargsf
     }
 
     if (status != CPUGATE_OK) answer = outcome(kernel, status, message);
-    else if (result->kind == VOID_KIND) answer = Py_NewRef(Py_None);
     else if (result->kind == ARRAY_KIND) answer = Py_NewRef(room);
     else if (result->kind == STRUCT_KIND) answer = PyObject_CallOneArg(result->helper, room);
     else answer = box_scalar(result, &call.result);
@@ -89,6 +88,19 @@ done:
     close_frame(&frame);
     Py_XDECREF(room);
     return answer;
+}
+
+/* Returns NotImplemented if the kernel declines. */
+static inline PyObject *run(Kernel *kernel, PyObject *const *args, size_t nargsf, PyObject *keywords) {
+    if (kernel->needs_frame || PyVectorcall_NARGS(nargsf) || keywords)
+        return run_with_frame(kernel, args, nargsf, keywords);
+    char message[MESSAGE_CAPACITY];
+    cpugate_call call = NEW_CALL(kernel, NULL, message);
+    *message = 0;
+    int status = kernel->function(&call);
+    if (status != CPUGATE_OK) return outcome(kernel, status, message);
+    const Parameter *result = kernel->binder->parameters;
+    return result->kind == VOID_KIND ? Py_NewRef(Py_None) : box_scalar(result, &call.result);
 }
 
 static PyObject *kernel_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *keywords) {
@@ -109,6 +121,8 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     kernel->function = (cpugate_kernel)(uintptr_t)function;
     kernel->data = (void *)(uintptr_t)data;
     kernel->flags = flags;
+    int first = kernel->binder->parameters[0].kind;
+    kernel->needs_frame = kernel->binder->count || flags || first == ARRAY_KIND || first == STRUCT_KIND;
     return (PyObject *)kernel;
 }
 
@@ -151,10 +165,7 @@ static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t nar
     Operator *op = (Operator *)self;
     int aside = detour ? must_detour() : 0;
     if (aside || !op->direct) return aside < 0 ? NULL : dispatch(op, "_call", args, nargsf, keywords);
-    /* Another thread may replace it while this one has released the GIL. */
-    Kernel *kernel = (Kernel *)Py_NewRef(op->direct);
-    PyObject *answer = run(kernel, args, nargsf, keywords);
-    Py_DECREF(kernel);
+    PyObject *answer = run(op->direct, args, nargsf, keywords); /* the dispatcher keeps it alive */
     if (answer != Py_NotImplemented) return answer;
     Py_DECREF(answer);
     return dispatch(op, "_call_after_decline", args, nargsf, keywords);

@@ -6,7 +6,7 @@
 #endif
 
 /* A chunk is searched while it is still in the second-level cache. */
-enum { CHUNK = 256 << 10, BLOCK = 256, MIN_NEEDLE = 5, MAX_NEEDLE = 64 };
+enum { CHUNK = 256 << 10, BLOCK = 512, MIN_NEEDLE = 5, MAX_NEEDLE = 64 };
 typedef enum { DONE, OUT_OF_MEMORY, READ_FAILED, FILE_SHRANK } Outcome;
 
 typedef struct {
@@ -33,27 +33,40 @@ static Py_ssize_t read_at(Py_ssize_t handle, char *buffer, Py_ssize_t size, int6
 }
 
 /* Wherever a needle starts, its bytes 2-3 or its bytes 3-4 lie at an even offset. So one load
- * and two 16-bit comparisons clear a whole vector. This covers the needles that start in `block`,
- * and reads two bytes past it. */
-static int may_start_in(const char *block, uint16_t even, uint16_t odd) {
+ * and two 16-bit comparisons clear a whole vector. A sieve covers the needles that start in
+ * `block`, and reads four bytes past it: the last start is odd, so its pair follows the others. */
+typedef int (*Sieve)(const char *block, uint16_t even, uint16_t odd);
+
 #ifdef __GNUC__
-    typedef uint16_t Pairs __attribute__((vector_size(16)));
-    Pairs pairs, hits = {0};
-    uint64_t halves[2];
-    _Pragma("GCC unroll 16") for (int at = 2; at < BLOCK + 2; at += 16) {
-        memcpy(&pairs, block + at, sizeof pairs);
-        hits |= (Pairs)(pairs == even) | (Pairs)(pairs == odd);
+#define DEFINE_SIEVE(name, bytes)                                                  \
+    static int name(const char *block, uint16_t even, uint16_t odd) {              \
+        typedef uint16_t Pairs __attribute__((vector_size(bytes)));                \
+        Pairs pairs, hits = {0};                                                   \
+        uint64_t words[bytes / 8], any = 0;                                        \
+        _Pragma("GCC unroll 32") for (int at = 2; at < BLOCK + 2; at += bytes) {   \
+            memcpy(&pairs, block + at, bytes);                                     \
+            hits |= (Pairs)(pairs == even) | (Pairs)(pairs == odd);                \
+        }                                                                          \
+        memcpy(words, &hits, bytes);                                               \
+        _Pragma("GCC unroll 4") for (int i = 0; i < bytes / 8; i++) any |= words[i]; \
+        return any || !memcmp(block + BLOCK + 2, &odd, 2);                         \
     }
-    memcpy(halves, &hits, sizeof halves);
-    /* The last start is odd, so its pair is the one after these. */
-    return (halves[0] | halves[1]) || !memcmp(block + BLOCK + 2, &odd, 2);
+DEFINE_SIEVE(baseline_sieve, 16)
 #else
+static int baseline_sieve(const char *block, uint16_t even, uint16_t odd) {
     uint16_t pairs[BLOCK / 2], hits = 0;
     memcpy(pairs, block + 2, sizeof pairs);
     for (int i = 0; i < BLOCK / 2; i++) hits |= (pairs[i] == even) | (pairs[i] == odd);
     return hits || !memcmp(block + BLOCK + 2, &odd, 2);
-#endif
 }
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__) && defined(__linux__)
+__attribute__((target("avx2"))) DEFINE_SIEVE(avx2_sieve, 32)
+static Sieve best_sieve(void) { return __builtin_cpu_supports("avx2") ? avx2_sieve : baseline_sieve; }
+#else
+static Sieve best_sieve(void) { return baseline_sieve; }
+#endif
 
 static int keep(Search *search, int64_t offset) {
     if (search->count == search->capacity) {
@@ -70,14 +83,16 @@ static int keep(Search *search, int64_t offset) {
 static int search_chunk(Search *search, const char *chunk, Py_ssize_t size, int64_t position) {
     const char *needle = search->needle;
     Py_ssize_t starts = size - search->needle_size + 1;
+    Sieve may_start_in = best_sieve();
     uint16_t even, odd;
     memcpy(&even, needle + 2, 2);
     memcpy(&odd, needle + 3, 2);
     for (Py_ssize_t block = 0; block < starts; block += BLOCK) {
         if (block + BLOCK <= starts && !may_start_in(chunk + block, even, odd)) continue;
-        for (Py_ssize_t at = block; at < Py_MIN(block + BLOCK, starts); at++)
-            if (chunk[at + 2] == needle[2] && search->count < search->limit &&
-                !memcmp(chunk + at, needle, (size_t)search->needle_size) && keep(search, position + at))
+        const char *third = chunk + block + 2, *end = chunk + Py_MIN(block + BLOCK, starts) + 2;
+        for (; (third = memchr(third, needle[2], (size_t)(end - third))); third++)
+            if (search->count < search->limit && !memcmp(third - 2, needle, (size_t)search->needle_size) &&
+                keep(search, position + (third - 2 - chunk)))
                 return -1;
     }
     return 0;
