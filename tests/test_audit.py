@@ -11,6 +11,7 @@ from cpugate.gate.family import family_name
 from support import cli, cli_json, compile_to, run, tool
 
 LOOP = "for (int i = 0; i < n; i++) a[i] = a[i] * a[i + 512] + 1;"
+LONG = "n *= 99;" + LOOP
 KERNEL = f"int run(int *a, int n) {{ {LOOP} return 0; }}"
 FAST = f'__attribute__((target("avx2"), noinline)) void fast(int *a, int n) {{ {LOOP} }}\n'
 SLOW = "__attribute__((noinline)) void slow(int *a, int n) { a[0] = n; }\n"
@@ -267,8 +268,9 @@ def test_arm_code_is_judged_as_the_cpu_would(tmp_path, case):
         (DISPATCH + "int a[1024]; int main(void) { run(a, 256); }", "qemu64"),
         (ASKS + SQUARE + "int main(void) { square(); }", "Haswell"),
         (SQUARE + f"int main(void) {{ if (!{HAS_AVX2}) __builtin_exit(0); square(); }}", "qemu64"),
+        (f'{ASKS} int a[999]; [[gnu::target("avx2")]] int main(int n) {{ {LONG} }}', "Haswell"),
     ],
-    ids=["dispatches", "does not", "leaves early"],
+    ids=["dispatches", "does not", "leaves early", "is built for it"],
 )  # fmt: skip
 def test_an_executable_needs_what_main_does(tmp_path, kind, code, oldest):
     path = build(tmp_path, code, "-O3", kind, name="program", shared=False)
@@ -337,3 +339,9 @@ def test_the_report_does_not_depend_on_hashing(tmp_path):
     path = build(tmp_path, DISPATCH + KERNEL.replace("run", "more"), "-O3", "-march=x86-64-v4")
     first, second = (cli_json("scan", path, env={"PYTHONHASHSEED": seed}) for seed in (1, 2))
     assert first == second
+
+
+def test_one_function_in_a_large_file_counts_only_against_a_stamp(tmp_path):
+    code = ordinary("", 700) + FAST.replace("void", "__attribute__((used)) static void")
+    assert oldest_cpu(build(tmp_path, code, "-O1", "-ftree-vectorize")) == "qemu64"
+    assert "avx2" in needs(build(tmp_path, code, "-O1", "-ftree-vectorize", stamp=True))

@@ -21,6 +21,7 @@ PARTS = 16
 FEWEST_FUNCTIONS = 128  # among fewer, a handful of variants would seem to be everywhere
 # If resolvers choose more of its functions, a file is made of variants and has no ordinary code.
 MOST_CHOSEN = 0.25
+MANY_FUNCTIONS, RARE_SHARE = 600, 0.005
 _HAVE_OLDER_FORMS = ("bmi2", "abm", "atomics", "lrcpc")
 
 
@@ -45,6 +46,11 @@ def every_use(functions: Sequence[Function]) -> dict[str, Finding]:
     return {name: Finding(_having(functions, name), len(functions)) for name in used}
 
 
+def is_rare(finding: Finding) -> bool:
+    """Whether a large file uses a feature so seldom that it is likely to run without it."""
+    return finding.among >= MANY_FUNCTIONS and len(finding.witnesses) < RARE_SHARE * finding.among
+
+
 def widespread(
     every: Sequence[Function], chosen: Container[int], table: FeatureTable
 ) -> dict[str, Finding]:
@@ -62,6 +68,9 @@ def widespread(
             finding = _replaces_older_form(functions, name) and _replaces_older_form(ordinary, name)
         elif name in _HAVE_OLDER_FORMS:
             finding = _replaces_older_form(ordinary, name)
+        elif "avx" in found and "avx" in table.with_prerequisites([name]):
+            # Ordinary code has little use for these, but a vectoriser's loops lie everywhere too.
+            finding = _is_everywhere(_having(functions, "avx"), name)
         else:
             finding = _is_everywhere(ordinary, name)
         if finding:

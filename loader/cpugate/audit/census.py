@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cpugate.audit.image import Image
-from cpugate.audit.machine import INVALID, Flow, features_in
+from cpugate.audit.machine import INVALID, PROBE, Flow, features_in
 from cpugate.audit.program import Graph, Program
 
 WHOLE_CODE_BYTES = 4 << 20
@@ -40,10 +40,8 @@ def take_census(program: Program, roots: list[int]) -> Census:
         Function(each.start, _survey(program, each, limit)) for each in listed if len(each)
     ]
     if is_whole:
-        # Reading straight through is enough to see that unlisted code holds nothing new.
         gaps = (_survey(program, gap, limit) for gap in _gaps(image, listed))
-        known = [function.traits for function in functions] if count >= _PLENTY else []
-        has_more = bool(features_in(set[str]().union(*gaps).difference(*known)))
+        has_more = _may_matter(functions, set[str]().union(*gaps))
     else:
         has_more = count * _SPARSE_BYTES < image.code_size
     if has_more:
@@ -51,6 +49,15 @@ def take_census(program: Program, roots: list[int]) -> Census:
         functions += _unlisted(program, [*roots, *(each.start for each in listed)])
         is_whole = is_whole and program.budget > 0
     return Census(sorted(functions, key=lambda function: function.address), is_whole)
+
+
+def _may_matter(listed: list[Function], unlisted: set[str]) -> bool:
+    """Whether the traits of unlisted code, read straight through, make it worth finding."""
+    if len(listed) < _PLENTY:
+        return bool(features_in(unlisted))
+    known = set[str]().union(*(function.traits for function in listed))
+    # In a file with checks, a little assembly language can't be the baseline.
+    return PROBE not in known and bool(features_in(unlisted - known))
 
 
 def _survey(program: Program, addresses: range, limit: int) -> frozenset[str]:

@@ -15,12 +15,12 @@ from cpugate.cpu.labels import LABELS, PLAIN, words
 CHECK_BLOCKS = 30_000
 _CHUNK_BYTES = 1 << 20
 _LONGEST_SURVEY = 1 << 16
-_AUXILIARY_VECTOR = re.compile(r"_*getauxval|elf_aux_info")
 # The systems' ways to ask, and the words in the name of a function or a variable that answers.
 _ASKS = re.compile(
-    r"^sysctl(byname)?$|ProcessorFeature|XStateFeatures"
+    r"^sysctl(byname)?$|getauxval|elf_aux_info|ProcessorFeature|XStateFeatures"
     r"|(?i:cpu|hwcap|hardware|simd|avx|sse[2-4]|neon|detect|(has|have|supports?)_?(isa|feature))"
 )
+_EXTENSION = re.compile(r"(?i:avx|ss?se[2-4]|neon|dotprod)")  # in camel case or a mangled name
 _COUNTS_PROCESSORS = re.compile(r"sched_|cpuclock|concurrency|ncpus|num_?cpu|cpu_?(count|time)")
 _SYSTEM_FILES = re.compile(rb"/proc/(cpuinfo|self/auxv)")
 
@@ -28,24 +28,26 @@ _SYSTEM_FILES = re.compile(rb"/proc/(cpuinfo|self/auxv)")
 def has_checks(program: Program, census: Census) -> bool:
     """Whether the file asks what the CPU has, or lets its callers choose for it."""
     image = program.image
+    imports = set(filter(may_tell_of_the_cpu, image.imports))
     program.budget = CHECK_BLOCKS
     return (
         any(PROBE in function.traits for function in census.functions)
         or bool(image.resolvers)
-        or any(_ASKS.search(name) and not _COUNTS_PROCESSORS.search(name) for name in image.imports)
-        or (
-            any(map(_AUXILIARY_VECTOR.fullmatch, image.imports))
-            and not _asks_only_for_atomics(program, census)
-        )
+        or (bool(imports) and not _asks_only_for_atomics(program, census, imports))
         or _holds_a_probe(program)
         or _offers_a_choice(image)
         or any(_SYSTEM_FILES.search(data) for _, data in _chunks(image, _contents(image)))
     )
 
 
+def may_tell_of_the_cpu(imported: str) -> bool:
+    return bool(_ASKS.search(imported)) and not _COUNTS_PROCESSORS.search(imported)
+
+
 def is_labelled(name: str) -> bool:
     """Whether a symbol's name, like `dot_avx2`, tells callers what it needs."""
-    return any((word,) in LABELS and (word,) not in PLAIN for word in words(name))
+    labels = ((word,) in LABELS and (word,) not in PLAIN for word in words(name))
+    return any(labels) or bool(_EXTENSION.search(name))
 
 
 def chosen_by_resolvers(program: Program) -> set[int]:
@@ -68,16 +70,15 @@ def _offers_a_choice(image: Image) -> bool:
     return any(counts[stem] > 1 and is_labelled(name) for name, stem in stems.items())
 
 
-def _asks_only_for_atomics(program: Program, census: Census) -> bool:
+def _asks_only_for_atomics(program: Program, census: Census, imports: set[str]) -> bool:
     """Outline atomics bring a check of their own, which guards nothing else."""
+    if imports != {"__getauxval"} or not census.is_whole:
+        return False
     image = program.image
     askers = [
-        function.address
-        for function in (census.functions if census.is_whole else ())
-        if any(
-            isinstance(node.callee, str) and _AUXILIARY_VECTOR.fullmatch(node.callee)
-            for node in program.graph(function.address).values()
-        )
+        start
+        for start, _ in census.functions
+        if any(node.callee in imports for node in program.graph(start).values())
     ]
     extents = (max(node.block.end for node in program.graph(at).values()) - at for at in askers)
     return (

@@ -35,7 +35,7 @@ def infer(region: Region, library: Library) -> Inference:
         return Inference(problem=_INSTALL)
     try:
         program = Program(_image(region, library.format), machine, library.kind == EXECUTABLE)
-        return _audit(program, feature_table(architecture.family))
+        return _audit(program, feature_table(architecture.family), bool(library.stamp.units))
     except Exception as error:
         # The header libraries raise all sorts of errors on bytes that make no sense.
         prefix = "" if isinstance(error, FileError | OSError) else "damaged: "
@@ -66,7 +66,7 @@ def _image(region: Region, format: str) -> Image:
     return MachImage(region)
 
 
-def _audit(program: Program, table: FeatureTable) -> Inference:
+def _audit(program: Program, table: FeatureTable, is_stamped: bool) -> Inference:
     program.budget = STARTUP_BLOCKS
     roots = startup_functions(program)
     needs = _chains(program, certain_calls(program, roots))
@@ -78,22 +78,26 @@ def _audit(program: Program, table: FeatureTable) -> Inference:
         if confirmed_use(program, finding.witnesses, name)
     }
     if used - table.with_prerequisites(needs):
-        needs = _beyond_startup(program, census, table, used) | needs
+        needs = _beyond_startup(program, census, table, used, is_stamped) | needs
     listed = tuple(needs[name] for name in table.best_first(needs))
     return Inference(listed, frozenset(used) - table.with_prerequisites(needs))
 
 
 def _beyond_startup(
-    program: Program, census: Census, table: FeatureTable, used: set[str]
+    program: Program, census: Census, table: FeatureTable, used: set[str], is_stamped: bool
 ) -> dict[str, Evidence]:
     functions = baseline.without_fallbacks(census.functions)
     findings = {name: each for name, each in baseline.every_use(functions).items() if name in used}
-    if not findings or not checks.has_checks(program, census):
-        return _shares(program, findings, unchecked=True)
-    findings = baseline.widespread(functions, checks.chosen_by_resolvers(program), table)
-    needs = _shares(program, findings, unchecked=False)
-    if used - table.with_prerequisites(needs):
-        for name, each in _chains(program, unguarded_uses(program, census)).items():
+    if not findings:
+        return {}
+    has_checks = checks.has_checks(program, census)
+    if has_checks:
+        findings = baseline.widespread(functions, checks.chosen_by_resolvers(program), table)
+    elif not is_stamped:  # a stamp promises that there is not one such function
+        findings = {name: each for name, each in findings.items() if not baseline.is_rare(each)}
+    needs = _shares(program, findings, unchecked=not has_checks)
+    if wanted := used - table.with_prerequisites(needs):
+        for name, each in _chains(program, unguarded_uses(program, census, wanted)).items():
             needs.setdefault(name, each.replace(chain=(), callers=each.chain))
     return needs
 

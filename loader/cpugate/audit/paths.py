@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from cpugate.audit.checks import may_tell_of_the_cpu
 from cpugate.audit.image import Image
 from cpugate.audit.machine import PROBE, Flow, features_in, older
-from cpugate.audit.program import Graph, Program
+from cpugate.audit.program import Graph, Node, Program
 
 # Compilers emit these only in a function that they compile, as a whole, for CPUs that have them.
 _VECTOR_EXTENSIONS = frozenset(("avx", "sve", "asimddp", "asimdhp"))
@@ -103,12 +104,31 @@ def _assumed(image: Image, graph: Graph, start: int, always_uses_avx: bool) -> d
     traits = {trait for node in own.values() for trait in node.block.traits}
     if PROBE in traits or older("avx") in traits or traits.isdisjoint(_VECTOR_EXTENSIONS):
         return {}
-    # Inline assembly may follow a test of a variable, or of a call's result.
-    is_blind = all(
-        node.block.flow is not Flow.CALL and all(map(image.is_constant, node.block.references))
-        for node in own.values()
-    )
-    signs = (is_blind, always_uses_avx)
-    if not (all(signs) if image.mixes_targets else any(signs)):
+    if image.mixes_targets:
+        is_sure = always_uses_avx and all(_is_blind(image, node) for node in own.values())
+    else:
+        is_sure = always_uses_avx or _reaches_vectors_blindly(image, own, start)
+    if not is_sure:
         return {}
     return {name: first_use(own, name) for name in sorted(features_in(traits))}
+
+
+def _reaches_vectors_blindly(image: Image, graph: Graph, start: int) -> bool:
+    """Whether they can't be inline assembly that follows a check in the same function."""
+    pending, seen = [start], {start}
+    while pending:
+        node = graph[pending.pop()]
+        if not _VECTOR_EXTENSIONS.isdisjoint(node.block.traits):
+            return True
+        if _is_blind(image, node):
+            fresh = (graph.keys() & node.successors) - seen
+            seen |= fresh
+            pending += fresh
+    return False
+
+
+def _is_blind(image: Image, node: Node) -> bool:
+    """Whether a block can learn nothing of the CPU from a variable or a call."""
+    is_harmless = isinstance(node.callee, str) and not may_tell_of_the_cpu(node.callee)
+    is_call = node.block.flow is Flow.CALL
+    return (is_harmless or not is_call) and all(map(image.is_constant, node.block.references))
