@@ -146,11 +146,29 @@ def test_a_bomb_is_refused_without_being_unpacked(tmp_path):
     assert (done.returncode, "limit of 200 times its size" in done.stdout) == (2, True)
 
 
-@pytest.mark.parametrize("limit", ["MAX_MEMBERS", "MAX_UNPACKED_BYTES"])
-def test_a_wheel_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(wheel_format, limit, 2)
-    (file,) = cpugate.scan(wheel(tmp_path, "any", {"a": b"aaa", "b": b"bbb"})).files
-    assert "the limit of 2 " in file.verdicts["host"].summary
+def many_members(archive):
+    for number in range(wheel_format.MAX_MEMBERS + 1):
+        archive.writestr(zipfile.ZipInfo(str(number)), b"")
+
+
+def huge_member(archive):
+    archive.writestr("lib.so", b"")
+    archive.infolist()[0].file_size = 1 << 40
+
+
+@pytest.mark.parametrize(
+    ("fill", "cause"),
+    [
+        (many_members, "limit of 200000 members"),
+        (huge_member, "limit of 17179869184 bytes"),
+        (lambda archive: archive.writestr("a", b"a", zipfile.ZIP_BZIP2), "another method"),
+    ],
+)
+def test_a_wheel_past_a_limit_is_refused(tmp_path, fill, cause):
+    with zipfile.ZipFile(tmp_path / "big-1-py3-none-any.whl", "w") as archive:
+        fill(archive)
+    done = cli("check", tmp_path, preexec_fn=capped)
+    assert (done.returncode, cause in done.stdout) == (2, True)
 
 
 def test_one_damaged_member_leaves_the_others_reported(samples, tmp_path):

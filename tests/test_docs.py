@@ -11,7 +11,8 @@ A marker is a comment on a line of its own. The first three apply to the next fe
                                   pycon    with doctest, in a new process
     <!-- test: output -->       the block is the expected output of the last `sh` or `python` block
     <!-- test: setup CODE -->   run shell code that the reader does not see
-    <!-- test: needs TOOL... -->  skip the rest of the page without these programs
+    <!-- test: needs TOOL... -->  skip the rest of the page without these programs, or
+                                  without the package in `import:NAME`
 
 Words after `run`:
 
@@ -24,6 +25,7 @@ for any text. $CHECKOUT is the repository, and `python` and `cpugate` are those 
 """
 
 import doctest
+import importlib.util
 import os
 import re
 import subprocess
@@ -33,7 +35,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, tool
+from support import ROOT, lacking, tool
 
 MARKER = re.compile(
     r"^<!-- test: (?P<verb>\w+) ?(?P<words>.*?) ?-->\n"
@@ -79,7 +81,10 @@ class Reader:
             self.shell(words)
         elif verb == "needs":
             for name in words.split():
-                tool(name)
+                if not name.startswith("import:"):
+                    tool(name)
+                elif not importlib.util.find_spec(module := name.removeprefix("import:")):
+                    lacking(f"{module}: pip install {module}")
         elif text is None:
             pytest.fail(f"no fenced block follows the marker {verb!r}")
         elif verb == "file":

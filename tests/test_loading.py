@@ -252,6 +252,13 @@ def test_permission_does_not_cover_damaged_or_foreign_files(tmp_path):
         cpugate.load_library("calc", tmp_path, allow_unstamped=True)
 
 
+def test_a_name_may_begin_with_lib_or_carry_a_version(tmp_path):
+    for name in ("liblibrary.so", "libz.so.1", "libz.so.2.1"):
+        library(tmp_path / name)
+    assert cpugate.find_library("library", tmp_path).endswith("/liblibrary.so")
+    assert cpugate.find_library("libz.so.2", tmp_path).endswith("/libz.so.2.1")
+
+
 def test_a_missing_library_or_folder_is_named(tmp_path):
     library(tmp_path / "libcalc.so")
     with pytest.raises(cpugate.IncompatibleError, match="did you mean 'calc'"):

@@ -7,7 +7,7 @@ from cpugate.stamp.search import platform_strings
 
 
 @click.command()
-@click.argument("file", type=click.Path(readable=False))
+@click.argument("file", type=click.Path(exists=True, readable=False))
 def command(file: str) -> None:
     """Print a file's raw records, one a line, in file order."""
     click.echo("".join(harmless(record) + "\n" for record in platform_strings(file)), nl=False)

@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 
-from cpugate._files import cause
+from cpugate._files import Region, cause, open_regular
 from cpugate._frozen import Frozen
 from cpugate.cpu.architectures import architecture_named
 from cpugate.cpu.target import System
@@ -23,6 +23,7 @@ MAX_MEMBERS = 200_000
 MAX_UNPACKED_BYTES = 16 << 30
 # Code packs to a third or so. This refuses a bomb without unpacking it.
 MAX_RATIO, _RATIO_APPLIES_FROM = 200, 256 << 20
+_ZIP64_END_BYTES = 56 + 20 + 22  # that record, its locator, and the plain end record
 
 _OLD_MANYLINUX = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
 _TAG = re.compile(r"(manylinux|musllinux|macosx)_(\d{1,4})_(\d{1,4})_(\w+)|(linux|win)_(\w+)")
@@ -70,12 +71,14 @@ def platform_of(tag: str) -> Platform | None:
 def read_wheel(path: str) -> Wheel | None:
     """The wheel at `path`, with the members that may be binaries; None for any other zip file."""
     try:
+        if _is_named_like_a_wheel(path):
+            _require_few_members(_claimed_members(path))
         with zipfile.ZipFile(path) as archive:
             listed = [info for info in archive.infolist() if not info.is_dir()]
             metadata = [i for i in listed if re.fullmatch(r"[^/]+\.dist-info/WHEEL", i.filename)]
             if not metadata and not _is_named_like_a_wheel(path):
                 return None
-            _require_limits(listed)
+            _require_limits(listed, os.path.getsize(path))
             tags = _tags(path, archive, metadata)
             members = [info for info in listed if _may_be_binary(archive, info)]
     except FileError:
@@ -115,13 +118,28 @@ def _is_named_like_a_wheel(path: str) -> bool:
     return path.lower().endswith(".whl")
 
 
-def _require_limits(listed: list[zipfile.ZipInfo]) -> None:
-    if len(listed) > MAX_MEMBERS:
+def _claimed_members(path: str) -> int:
+    """The count in a Zip64 end record. zipfile would list them all before it told us."""
+    with open_regular(path) as file:
+        region = Region.of(file)
+        record = region.peek(region.size - _ZIP64_END_BYTES, 40)
+    return int.from_bytes(record[32:], "little") if record.startswith(b"PK\6\6") else 0
+
+
+def _require_few_members(count: int) -> None:
+    if count > MAX_MEMBERS:
         raise FileError(f"the wheel has more than the limit of {MAX_MEMBERS} members")
+
+
+def _require_limits(listed: list[zipfile.ZipInfo], packed_size: int) -> None:
+    _require_few_members(len(listed))
+    # zipfile unpacks the other methods without any bound.
+    if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in listed):
+        raise FileError("the wheel is packed with another method than deflate")
     size = sum(info.file_size for info in listed)
     if size > MAX_UNPACKED_BYTES:
         raise FileError(f"the wheel unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
-    if size > max(_RATIO_APPLIES_FROM, MAX_RATIO * sum(info.compress_size for info in listed)):
+    if size > max(_RATIO_APPLIES_FROM, MAX_RATIO * packed_size):
         raise FileError(f"the wheel unpacks to more than the limit of {MAX_RATIO} times its size")
 
 

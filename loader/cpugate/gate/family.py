@@ -51,7 +51,22 @@ def family_name(name: str) -> str:
 
 def plain_name(name: str) -> str:
     """What users call the family: no label, no `lib`, no suffix, no version."""
-    stem = split_name(name)[0]
-    while stem.rpartition(".")[2].isdigit() and "." in stem:  # libz.1.dylib
-        stem = stem.rpartition(".")[0]
+    stem = _stem_and_version(name)[0]
     return stem.removeprefix("lib") or stem
+
+
+def answers_to(file_name: str, name: str) -> bool:
+    """Whether a file is one of the builds that a user means by `name`."""
+    (stem, version), (wanted, wanted_version) = map(_stem_and_version, (file_name, name))
+    same_version = all(a == b for a, b in zip(version, wanted_version, strict=False))
+    return same_version and (wanted in (stem, "lib" + stem) or stem == "lib" + wanted)
+
+
+def _stem_and_version(name: str) -> tuple[str, list[str]]:
+    """`libz.so.1.2` and `libz.1.2.dylib` both give `libz`, and 1 and 2."""
+    stem, _, suffix = split_name(name)
+    parts = stem.split(".")
+    version = [part for part in suffix.split(".") if part.isdigit()]
+    while len(parts) > 1 and parts[-1].isdigit():
+        version.insert(0, parts.pop())
+    return ".".join(parts), version

@@ -76,6 +76,7 @@ def run_survey(
     """Processes are for the command line: a library must not start copies of its caller."""
     loose: dict[str, Facts] = {}
     files: dict[str, Job] = {}
+    by_real_path: dict[str, Job] = {}
     wheels: list[tuple[Wheel, list[Job]]] = []
     found = walk(survey.paths, survey.ignore)
     for each in found:
@@ -86,10 +87,11 @@ def run_survey(
             if wheel:
                 wheels.append((wheel, list(wheel_jobs(wheel.path, [i for i, _ in wheel.members]))))
             else:
-                files[each.path] = Job(each.path, os.path.getsize(each.path))
+                job = Job(each.path, os.path.getsize(each.path))
+                files[each.path] = by_real_path.setdefault(os.path.realpath(each.path), job)
         except (FileError, OSError) as error:
             loose[each.path] = (Library(damage=str(error)),)
-    jobs = [*files.values(), *(job for _, batches in wheels for job in batches)]
+    jobs = [*by_real_path.values(), *(job for _, batches in wheels for job in batches)]
     results = run_jobs(jobs, survey.audited, parallel, progress)
     for each in found:
         if each.path in files:

@@ -30,7 +30,7 @@ def contradictions(
         for family in families:
             yield from _lacking(platform, [each.root for each in family if _arch(each.root)])
         # A helper that lacks a slice is not found from that slice of a build.
-        for closure in (each for family in families for each in family):
+        for closure in (each for family in families for each in family if each.missing):
             names = {os.path.basename(name) for name in closure.missing}
             helper = [each for each in binaries if os.path.basename(each.path) in names]
             if _arch(closure.root) in platform.architectures:

@@ -12,7 +12,7 @@ from cpugate.errors import ConfigError, IncompatibleError
 from cpugate.formats.names import is_named_like_a_library
 from cpugate.gate.choose import choose
 from cpugate.gate.explain import no_build
-from cpugate.gate.family import plain_name, split_name
+from cpugate.gate.family import answers_to, split_name
 from cpugate.runtime import facts
 from cpugate.runtime.admission import binary_at, lacks_only_a_stamp, open_if_fit, verdict_of
 
@@ -30,12 +30,12 @@ def library_names(folder: str) -> list[str]:
 
 def members(name: str, folder: str) -> list[str]:
     """The paths in `folder` of the family that `name`, or any member's name, stands for."""
-    wanted, folder = plain_name(name), os.path.abspath(folder)
+    folder = os.path.abspath(folder)
     try:
         names = library_names(folder)
     except (OSError, ValueError) as error:
         raise IncompatibleError(f"no build of {name!r}: {folder}: {cause(error)}") from None
-    return [os.path.join(folder, each) for each in names if plain_name(each) == wanted]
+    return [os.path.join(folder, each) for each in names if answers_to(each, name)]
 
 
 class Builds:

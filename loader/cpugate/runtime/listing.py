@@ -12,7 +12,7 @@ from cpugate.dispatch import registry
 from cpugate.dispatch.dispatcher import REFERENCE
 from cpugate.errors import Error, IncompatibleError, UnknownOperatorError, unknown_name
 from cpugate.gate.explain import no_build
-from cpugate.gate.family import plain_name
+from cpugate.gate.family import answers_to
 from cpugate.gate.verdict import COMPATIBLE
 from cpugate.runtime import facts
 from cpugate.runtime.admission import binary_at, verdict_of
@@ -90,7 +90,7 @@ def not_found(name: str, found: list[Catalog] | None = None) -> Error:
     refused, known = passed_over(found), operator_names(found)
     namespace, is_operator, _ = name.partition("::")
     namespaces = {each.partition("::")[0] for each in known}
-    namesakes = {p: v for p, v in refused.items() if plain_name(os.path.basename(p)) == namespace}
+    namesakes = {p: v for p, v in refused.items() if answers_to(os.path.basename(p), namespace)}
     if namesakes and namespace not in namespaces:
         return IncompatibleError(no_build(namespace, namesakes, host()))
     if name in registry.declarations:
