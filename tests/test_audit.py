@@ -79,6 +79,7 @@ DISPATCHERS = {
     "assembly": f'void run(void) {{ if ({HAS_AVX2}) __asm__("vpaddd %ymm0, %ymm0, %ymm0"); }}',
     "constructor": f"""{SQUARE}
         __attribute__((constructor)) static void start(void) {{ if ({HAS_AVX2}) square(); }}""",
+    "vector variants": "__attribute__((simd)) int square(int n) { return n * n; }",
     "caller": FAST.replace("fast", "scale_avx2") + SLOW.replace("slow", "scale_generic"),
 }
 

@@ -21,6 +21,8 @@ _ASKS = re.compile(
     r"|(?i:cpu|hwcap|hardware|simd|avx|sse[2-4]|neon|detect|(has|have|supports?)_?(isa|feature))"
 )
 _EXTENSION = re.compile(r"(?i:avx|ss?se[2-4]|neon|dotprod)")  # in camel case or a mangled name
+# The vector function ABI's variants, whose caller picks one by the letter for its instruction set.
+_VECTOR_VARIANT = re.compile(r"_ZGV[a-z][NM]")
 _COUNTS_PROCESSORS = re.compile(r"sched_|cpuclock|concurrency|ncpus|num_?cpu|cpu_?(count|time)")
 _SYSTEM_FILES = re.compile(rb"/proc/(cpuinfo|self/auxv)")
 
@@ -47,7 +49,7 @@ def may_tell_of_the_cpu(imported: str) -> bool:
 def is_labelled(name: str) -> bool:
     """Whether a symbol's name, like `dot_avx2`, tells callers what it needs."""
     labels = ((word,) in LABELS and (word,) not in PLAIN for word in words(name))
-    return any(labels) or bool(_EXTENSION.search(name))
+    return any(labels) or bool(_EXTENSION.search(name) or _VECTOR_VARIANT.match(name))
 
 
 def chosen_by_resolvers(program: Program) -> set[int]:
@@ -67,7 +69,10 @@ def _offers_a_choice(image: Image) -> bool:
         for name in image.exports.values()
     }
     counts = Counter(stems.values())
-    return any(counts[stem] > 1 and is_labelled(name) for name, stem in stems.items())
+    return any(
+        _VECTOR_VARIANT.match(name) or (counts[stem] > 1 and is_labelled(name))
+        for name, stem in stems.items()
+    )
 
 
 def _asks_only_for_atomics(program: Program, census: Census, imports: set[str]) -> bool:
