@@ -34,6 +34,7 @@ PACKAGES = {
     "lld-19": "lld-19",
     "lld-link-19": "lld-19",
     "x86_64-w64-mingw32-gcc": "gcc-mingw-w64-x86-64-win32",
+    "x86_64-w64-mingw32-g++": "g++-mingw-w64-x86-64-win32",
 }
 
 

@@ -15,6 +15,17 @@ import array, json, sys, cpugate
 a, data = array.array("f", range(100)), bytes(range(200))
 ops, host = cpugate.ops.simd, cpugate.host()
 results = [ops.dot(a, a), ops.crc32c(b"123456789"), ops.hamming(data, bytes(200))]
+if "quant" in dir(cpugate.ops):
+    quant = cpugate.ops.quant
+    for kernel in quant.quantise.kernels.values():
+        q = kernel(a, (2, -10))
+        assert q.tolist() == [(i + 1) // 2 - 10 for i in range(100)], q.tolist()
+    for kernel in quant.dot8.kernels.values():
+        assert kernel(q, q) == sum(i * i for i in q)
+    try:
+        quant.quantise(a, (0, 0))
+    except cpugate.KernelError:
+        results.append("a C++ exception")
 print(json.dumps({
     "results": results,
     "key": ops.dot.key,
@@ -35,8 +46,8 @@ def python_root(name):
     return root
 
 
-def install(folder, cc, extension, *flags):
-    """cpugate with its extension cross-compiled, its header libraries, and the simd sample."""
+def install(folder, cc, extension, *flags, samples=("simd", "quant")):
+    """cpugate with its extension cross-compiled, its header libraries, and the samples."""
     site = folder / "site"
     shutil.copytree(
         ROOT / "loader/cpugate", site / "cpugate", ignore=shutil.ignore_patterns("*.so")
@@ -48,8 +59,10 @@ def install(folder, cc, extension, *flags):
     sources = sorted((ROOT / "loader/native").glob("*.c"))
     strict = ["-O1", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", f"-I{INCLUDE}"]
     run(tool(cc), *strict, *sources, *flags, "-o", site / "cpugate" / extension)
-    built = cli("build", ROOT / "plugins/simd", "--cc", cc, "--out", folder / "plugins")
-    assert built.returncode == 0, built.stderr
+    for sample in samples:
+        tool(cc.replace("gcc", "g++") if sample == "quant" else cc)
+        built = cli("build", ROOT / "plugins" / sample, "--cc", cc, "--out", folder / "plugins")
+        assert built.returncode == 0, built.stderr
 
 
 def probe(folder, *command, **env):
@@ -57,7 +70,8 @@ def probe(folder, *command, **env):
     env |= {"PYTHONPATH": "site", "CPUGATE_PATH": "plugins", "PYTHONDONTWRITEBYTECODE": ""}
     done = run(*command, "-c", PROBE, "plugins", env=env, cwd=folder, input="")
     seen = json.loads(done.stdout)
-    assert (seen["results"], seen["every"]) == (RESULTS, [DOT])
+    thrown = ["a C++ exception"] * any(folder.glob("plugins/quant.*"))
+    assert (seen["results"], seen["every"]) == (RESULTS + thrown, [DOT])
     assert f"simd.{seen['key']}." in seen["found"]
     return seen
 
@@ -82,7 +96,7 @@ def test_aarch64(tmp_path):
 def test_ppc64le(tmp_path):
     root = python_root("ppc64le")
     headers = f"-isystem{root}/usr/include/python3.11", f"-idirafter{root}/usr/include"
-    install(tmp_path, "powerpc64le-linux-gnu-gcc", "_native.so", *headers)
+    install(tmp_path, "powerpc64le-linux-gnu-gcc", "_native.so", *headers, samples=["simd"])
     for cpu in ("power8", "power9", "power10"):
         seen = probe(
             tmp_path, tool("qemu-ppc64le"), "-L", root, "-cpu", cpu, root / "usr/bin/python3.11"
