@@ -10,6 +10,7 @@ from cpugate._frozen import Frozen
 from cpugate.errors import FileError
 
 MAX_NAME_BYTES = 65536
+MAX_SETTINGS_BYTES = 1 << 20
 Identity = tuple[int, int, int, int, int]
 
 
@@ -33,6 +34,14 @@ def open_regular(path: str) -> io.FileIO:
         return io.FileIO(path, opener=lambda name, flags: os.open(name, flags | nonblocking))
     except (OSError, ValueError) as error:
         raise FileError(f"can't be read: {cause(error)}") from error
+
+
+def read_settings(path: str) -> bytes:
+    with open_regular(path) as file:
+        data = file.read(MAX_SETTINGS_BYTES + 1)
+    if len(data) > MAX_SETTINGS_BYTES:
+        raise FileError(f"it is longer than the limit of {MAX_SETTINGS_BYTES} bytes")
+    return data
 
 
 class Region(Frozen):

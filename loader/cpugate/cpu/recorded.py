@@ -6,14 +6,13 @@ import json
 import os
 from typing import Any
 
-from cpugate._files import open_regular
+from cpugate._files import read_settings
 from cpugate.cpu.architectures import ARCHITECTURES, architecture_named
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target, describe_system
 from cpugate.errors import ConfigError, FileError, unknown_name
 
 VERSION = 1
-MAX_BYTES = 1 << 20
 _FIELDS: dict[str, type] = {
     "version": int,
     "arch": str,
@@ -46,11 +45,8 @@ def record(target: Target) -> dict[str, Any]:
 def read_recorded(path: str) -> Target:
     """The host saved at `path`, named after the file."""
     try:
-        with open_regular(path) as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ConfigError(f"a recorded host is at most {MAX_BYTES} bytes")
-        return _from_record(os.path.splitext(os.path.basename(path))[0], json.loads(data))
+        document = json.loads(read_settings(path))
+        return _from_record(os.path.splitext(os.path.basename(path))[0], document)
     except (ConfigError, FileError) as error:
         raise ConfigError(f"{path}: {error}") from None
     except (ValueError, RecursionError) as error:

@@ -7,11 +7,10 @@ import os
 import tomllib
 from typing import Any
 
-from cpugate._files import open_regular
+from cpugate._files import read_settings
 from cpugate._frozen import Frozen
 from cpugate.errors import ConfigError, FileError, unknown_name
 
-MAX_BYTES = 1 << 20
 _KEYS: dict[str, Any] = {
     "paths": list,
     "targets": list,
@@ -49,11 +48,8 @@ def find_config() -> Config:
 
 def read_config(path: str) -> Config:
     try:
-        with open_regular(path) as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ConfigError(f"it is longer than the limit of {MAX_BYTES} bytes")
-        return Config(path, **_settings(_table(tomllib.loads(data.decode("utf-8-sig")))))
+        document = tomllib.loads(read_settings(path).decode("utf-8-sig"))
+        return Config(path, **_settings(_table(document)))
     except UnicodeDecodeError as error:
         raise ConfigError(
             f"{path}: TOML must be saved as UTF-8, and this is not ({error})"
