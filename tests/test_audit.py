@@ -308,11 +308,13 @@ def test_honest_stamps_pass(tmp_path):
         return __builtin_popcountl(a) + __builtin_clzl(a) + __builtin_ctzl(a) + (a << n & ~a);
     }
     void swap(long *a, long n) { *a = __builtin_bswap64(n); __atomic_fetch_add(a, n, 5); }
+    void release(long *a) { __atomic_store_n(a + 2, 1, __ATOMIC_RELEASE); }
+    void copy(void *a, void *b, long n) { __builtin_memcpy(a, b, n); }
     int same(double a, double b) { return (long)(long double)a == __builtin_fmod(a, b); }"""
     )
     levels = {
         "gcc": "x86-64 x86-64-v2 x86-64-v3 x86-64-v4 sandybridge znver3 bdver4 sapphirerapids",
-        ARM: "armv8-a armv8.1-a armv8.4-a armv8.6-a armv8.2-a+sve armv9-a",
+        ARM: "armv8-a armv8.1-a armv8.4-a armv8.8-a armv8.2-a+sve armv9-a",
     }
     for cc, names in levels.items():
         for name in names.split():

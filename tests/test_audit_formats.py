@@ -179,3 +179,9 @@ def test_a_missing_extra_says_what_to_install(tmp_path, cc):
         from cpugate.formats.read import read_file
         print(read_file({str(path)!r}, infer)[0].inference.problem)"""
     assert "pip install 'cpugate[audit]'" in python(code).stdout
+
+
+def test_a_file_whose_functions_are_hidden_is_not_judged(tmp_path):
+    path = build(tmp_path, '__asm__(".text; .skip 20000000, 0x90");', "-nostdlib")
+    (library,) = read_file(str(path), infer)
+    assert "too few of its functions" in library.inference.problem

@@ -78,3 +78,7 @@ ENCODINGS = (
     ("1..0000",                  "sme"),
 )
 # fmt: on
+
+# Compilers use these without defining a macro, so an honest stamp can't name them. Each goes with
+# a feature that every version of the architecture that has it also has, and that a stamp does name.
+UNSTAMPED_BESIDE = {"lrcpc": "jscvt", "ilrcpc": "jscvt", "mops": "i8mm"}

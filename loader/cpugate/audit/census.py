@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from cpugate.audit.image import Image
 from cpugate.audit.machine import INVALID, PROBE, Flow, features_in
 from cpugate.audit.program import Graph, Program
+from cpugate.errors import FileError
 
 WHOLE_CODE_BYTES = 4 << 20
 SAMPLED_FUNCTIONS = 2000
@@ -18,6 +20,8 @@ _PADDING_BYTES = 3
 _PLENTY = 500  # functions that speak for the unlisted ones, in the features that they share
 # An unwind table with fewer entries than one for this much code describes little of it.
 _SPARSE_BYTES = 1 << 14
+# So few functions, with this much code for each, say nothing of the file: it may be packed.
+_FEW, _OPAQUE_BYTES = 20, 1 << 20
 
 
 class Function(NamedTuple):
@@ -34,11 +38,11 @@ def take_census(program: Program, roots: list[int]) -> Census:
     image, count = program.image, len(program.image.starts)
     is_whole = image.code_size <= WHOLE_CODE_BYTES and count <= MAX_FUNCTIONS
     taken = count if is_whole else min(count, SAMPLED_FUNCTIONS)
-    listed = [image.function(index * count // taken) for index in range(taken)]
+    listed = list(filter(None, (image.function(index * count // taken) for index in range(taken))))
+    if any(first.stop > second.start for first, second in pairwise(listed)):
+        raise FileError("damaged: its table of functions is out of order")
     limit = WHOLE_CODE_BYTES if is_whole else SAMPLED_BYTES
-    functions = [
-        Function(each.start, _survey(program, each, limit)) for each in listed if len(each)
-    ]
+    functions = [Function(each.start, _survey(program, each, limit)) for each in listed]
     if is_whole:
         gaps = (_survey(program, gap, limit) for gap in _gaps(image, listed))
         has_more = _may_matter(functions, set[str]().union(*gaps))
@@ -48,6 +52,8 @@ def take_census(program: Program, roots: list[int]) -> Census:
         program.budget = DISCOVERY_BLOCKS
         functions += _unlisted(program, [*roots, *(each.start for each in listed)])
         is_whole = is_whole and program.budget > 0
+    if image.code_size > _OPAQUE_BYTES * (len(functions) + 1) and len(functions) < _FEW:
+        raise FileError("too few of its functions can be found")
     return Census(sorted(functions, key=lambda function: function.address), is_whole)
 
 

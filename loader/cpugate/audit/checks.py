@@ -118,8 +118,7 @@ def _holds_a_probe(program: Program) -> bool:
             if address - first > _LONGEST_SURVEY:
                 first = address - 64
             program.budget -= 1 + (address - first) // 256
-            if program.budget < 0 or PROBE in machine.survey(
-                image.read(first, address + 4 - first)
-            ):
+            code = image.read(first, address + 4 - first)
+            if program.budget < 0 or PROBE in machine.survey(code):
                 return True
     return False

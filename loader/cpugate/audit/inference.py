@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from cpugate._files import Region, cause
 from cpugate.audit import baseline, checks
+from cpugate.audit.arm_traits import UNSTAMPED_BESIDE
 from cpugate.audit.census import Census, take_census
 from cpugate.audit.image import Image
 from cpugate.audit.interface import unguarded_uses
@@ -17,6 +18,7 @@ from cpugate.audit.witness import confirmed_use
 from cpugate.cpu.features import FeatureTable, feature_table
 from cpugate.errors import FileError
 from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, PE, Evidence, Inference, Library
+from cpugate.stamp.facts import Stamp
 
 STARTUP_BLOCKS = 10_000
 _INSTALL = "its code can be audited after: pip install 'cpugate[audit]'"
@@ -35,7 +37,7 @@ def infer(region: Region, library: Library) -> Inference:
         return Inference(problem=_INSTALL)
     try:
         program = Program(_image(region, library.format), machine, library.kind == EXECUTABLE)
-        return _audit(program, feature_table(architecture.family), bool(library.stamp.units))
+        return _audit(program, feature_table(architecture.family), library.stamp)
     except Exception as error:
         # The header libraries raise all sorts of errors on bytes that make no sense.
         prefix = "" if isinstance(error, FileError | OSError) else "damaged: "
@@ -66,7 +68,7 @@ def _image(region: Region, format: str) -> Image:
     return MachImage(region)
 
 
-def _audit(program: Program, table: FeatureTable, is_stamped: bool) -> Inference:
+def _audit(program: Program, table: FeatureTable, stamp: Stamp) -> Inference:
     program.budget = STARTUP_BLOCKS
     roots = startup_functions(program)
     needs = _chains(program, certain_calls(program, roots))
@@ -78,8 +80,9 @@ def _audit(program: Program, table: FeatureTable, is_stamped: bool) -> Inference
         if confirmed_use(program, finding.witnesses, name)
     }
     if used - table.with_prerequisites(needs):
-        needs = _beyond_startup(program, census, table, used, is_stamped) | needs
-    listed = tuple(needs[name] for name in table.best_first(needs))
+        needs = _beyond_startup(program, census, table, used, bool(stamp.units)) | needs
+    implied = {name for name, sign in UNSTAMPED_BESIDE.items() if sign in stamp.features}
+    listed = tuple(needs[name] for name in table.best_first(needs.keys() - implied))
     return Inference(listed, frozenset(used) - table.with_prerequisites(needs))
 
 

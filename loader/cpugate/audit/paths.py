@@ -12,6 +12,7 @@ from cpugate.audit.image import Image
 from cpugate.audit.machine import PROBE, Flow, features_in, older
 from cpugate.audit.program import Graph, Node, Program
 
+MAX_DEPTH = 64
 # Compilers emit these only in a function that they compile, as a whole, for CPUs that have them.
 _VECTOR_EXTENSIONS = frozenset(("avx", "sve", "asimddp", "asimdhp"))
 
@@ -91,8 +92,9 @@ def certain_calls(program: Program, roots: Iterable[int]) -> Iterator[Visit]:
         graph = program.graph(chain[-1], assume_success=True)
         features, callees = certain(graph, chain[-1])
         yield Visit(chain, _assumed(program.image, graph, chain[-1], "avx" in features) | features)
-        pending += [(*chain, callee) for callee in callees if callee not in seen]
-        seen.update(callees)
+        if len(chain) < MAX_DEPTH:
+            pending += [(*chain, callee) for callee in callees if callee not in seen]
+            seen.update(callees)
 
 
 def _assumed(image: Image, graph: Graph, start: int, always_uses_avx: bool) -> dict[str, int]:

@@ -16,7 +16,7 @@ _FAILS = re.compile(
 )
 _ENDS = re.compile(r"_?(exit|Exit|quick_exit|(sig)?longjmp)|__longjmp_chk|ExitProcess|pthread_exit")
 # A NULL or negative result of these is a failure, and never news of the CPU.
-_MAY_FAIL = re.compile(r"_?Py[A-Z_]\w+|(m|c|re)alloc")
+_MAY_FAIL = re.compile(r"_?Py(?!Err_)[A-Z_]\w+|(m|c|re)alloc")
 _UNKNOWN = Block(0, Flow.RETURN, {}, [])
 
 
@@ -137,9 +137,8 @@ class Program:
         while bounds and address in bounds and self.budget > 0:
             self.budget -= 1
             block = self.block(address)
-            if block.flow is Flow.RETURN or (
-                block.flow is Flow.JUMP and block.target not in bounds
-            ):
+            is_tail_call = block.flow is Flow.JUMP and block.target not in bounds
+            if is_tail_call or block.flow is Flow.RETURN:
                 return False
             address = block.end
         return bool(bounds)
