@@ -2,8 +2,8 @@
 
     bench_audit.py [--work DIR] [--runs N] [--library FILE]... [--wheel FILE]
 
-By default the wheel is tensorflow-cpu, fetched with pip, and the libraries are those in it of
-30 to 100 MB. Times are of whole processes, and the best of the runs. Memory is read from /proc.
+By default the wheel is tensorflow-cpu, and the libraries are those of 30 to 100 MB in it and in
+two other wheels; pip fetches them. Times are the best of the runs. Memory is read from /proc.
 """
 
 import argparse
@@ -13,17 +13,22 @@ import sys
 import tempfile
 import time
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wheel_table import fetch
 
-WHEEL = {
-    "package": "tensorflow-cpu",
-    "version": "2.21.0",
-    "python": "3.11",
-    "tag": "manylinux_2_27_x86_64",
-}
+from cpugate.audit.inference import infer
+from cpugate.formats.read import read_file
+
+WHEELS = [
+    {"package": package, "version": version, "python": "3.11", "tag": f"manylinux_{glibc}_x86_64"}
+    for package, version, glibc in (
+        ("tensorflow-cpu", "2.21.0", "2_27"),
+        ("pyarrow", "18.1.0", "2_28"),
+        ("faiss-cpu", "1.13.2", "2_28"),
+    )
+]
 LIBRARY_BYTES = range(30_000_000, 100_000_000)
 CHECK = [sys.executable, "-m", "cpugate", "check", "--target", "haswell"]
 # Nothing is remembered of the files, but Python keeps its bytecode, as in an installed package.
@@ -63,11 +68,20 @@ def peak_bytes(command: Command) -> int:
     return peak
 
 
-def large_libraries(wheel: Path, folder: str) -> list[Path]:
+def reading_seconds(library: Path) -> float:
+    """Of reading and auditing alone, without the start of Python and the command line."""
+    start = time.perf_counter()
+    read_file(str(library), infer)
+    return time.perf_counter() - start
+
+
+def large_libraries(work: Path, folder: str) -> Iterator[Path]:
     """Each in a folder of its own, so that `check` finds no dependency to audit as well."""
-    with zipfile.ZipFile(wheel) as archive:
-        members = [i for i in archive.infolist() if i.file_size in LIBRARY_BYTES]
-        return [Path(archive.extract(i, f"{folder}/{n}")) for n, i in enumerate(members)]
+    for row in WHEELS:
+        with zipfile.ZipFile(fetch(row, work)) as archive:
+            for member in archive.infolist():
+                if member.file_size in LIBRARY_BYTES:
+                    yield Path(archive.extract(member, tempfile.mkdtemp(dir=folder)))
 
 
 def main() -> None:
@@ -79,15 +93,17 @@ def main() -> None:
     parser.add_argument("--library", type=Path, action="append")
     parser.add_argument("--wheel", type=Path)
     options = parser.parse_args()
-    wheel, runs = options.wheel or fetch(WHEEL, options.work), range(options.runs)
+    wheel, runs = options.wheel or fetch(WHEELS[0], options.work), range(options.runs)
 
     with tempfile.TemporaryDirectory() as folder:
-        for library in options.library or large_libraries(wheel, folder):
+        for library in options.library or large_libraries(options.work, folder):
             ours = min(seconds([*CHECK, library]) for _ in runs)
+            alone = min(reading_seconds(library) for _ in runs)
             theirs = min(seconds(["objdump", "-d", library]) for _ in runs)
             print(
                 f"{library.name} ({library.stat().st_size / 1e6:.0f} MB): check {ours:.2f} s, "
-                f"objdump -d {theirs:.1f} s: {theirs / ours:.1f} times faster (goal: 20 or more)",
+                f"objdump -d {theirs:.1f} s: {theirs / ours:.1f} times faster (goal: 20 or more); "
+                f"the audit alone {alone:.2f} s, {theirs / alone:.0f} times faster",
                 flush=True,
             )
     ours = min(seconds([*CHECK, wheel]) for _ in runs)

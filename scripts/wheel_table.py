@@ -63,10 +63,10 @@ def install(row: Row, wheel: Path) -> Path:
     site = wheel.with_name("site")
     if not site.exists():
         tags = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 35))]
-        wanted = [wheel, *row["with"].split()]
+        wanted = [str(wheel), *row["with"].split()]
         with tempfile.NamedTemporaryFile("w") as constraints:
             print(BASELINE_NUMPY * (row["package"] != "numpy"), file=constraints, flush=True)
-            options = ["--no-compile", "--constraint", constraints.name, "--target", site]
+            options = ["--no-compile", "--constraint", constraints.name, "--target", str(site)]
             pip(row, "install", *options, *wanted, tags=[f"{t}_{architecture(row)}" for t in tags])
     return site
 
