@@ -142,4 +142,4 @@ print(*sorted(name for name in sys.modules if name.startswith("cpugate")))
 """
     command, imported = python(code).stdout.splitlines()
     assert "setuptools.command.build_ext" in command and "cpugate" not in command
-    assert imported == "cpugate cpugate.build cpugate.build.setuptools"
+    assert imported == "cpugate cpugate._lock cpugate.build cpugate.build.setuptools"
