@@ -178,7 +178,7 @@ def test_a_missing_extra_says_what_to_install(tmp_path, cc):
         from cpugate.audit.inference import infer
         from cpugate.formats.read import read_file
         print(read_file({str(path)!r}, infer)[0].inference.problem)"""
-    assert "pip install 'cpugate[audit]'" in python(code).stdout
+    assert "cpugate[audit]: pip install iced-x86" in python(code).stdout
 
 
 def test_a_file_whose_functions_are_hidden_is_not_judged(tmp_path):

@@ -25,6 +25,11 @@ def cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
+def damage(error: Exception) -> str:
+    """The header libraries raise all sorts of errors on bytes that make no sense."""
+    return ("" if isinstance(error, FileError | OSError) else "damaged: ") + cause(error)[:300]
+
+
 def open_regular(path: str) -> io.FileIO:
     """Open a regular file. A FIFO would block, and a device may act on being opened."""
     try:

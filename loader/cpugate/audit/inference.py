@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from cpugate._files import Region, cause
+from cpugate._files import Region, damage
 from cpugate.audit import baseline, checks
 from cpugate.audit.arm_traits import UNSTAMPED_BESIDE
 from cpugate.audit.census import Census, take_census
@@ -16,12 +16,11 @@ from cpugate.audit.program import Program
 from cpugate.audit.startup import startup_functions
 from cpugate.audit.witness import confirmed_use
 from cpugate.cpu.features import FeatureTable, feature_table
-from cpugate.errors import FileError
 from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, PE, Evidence, Inference, Library
 from cpugate.stamp.facts import Stamp
 
 STARTUP_BLOCKS = 10_000
-_INSTALL = "its code can be audited after: pip install 'cpugate[audit]'"
+_INSTALL = "auditing its code takes the extra cpugate[audit]: pip install iced-x86 'capstone<6'"
 
 
 def infer(region: Region, library: Library) -> Inference:
@@ -39,9 +38,7 @@ def infer(region: Region, library: Library) -> Inference:
         program = Program(_image(region, library.format), machine, library.kind == EXECUTABLE)
         return _audit(program, feature_table(architecture.family), library.stamp)
     except Exception as error:
-        # The header libraries raise all sorts of errors on bytes that make no sense.
-        prefix = "" if isinstance(error, FileError | OSError) else "damaged: "
-        return Inference(problem=f"its code can't be audited: {prefix}{cause(error)[:300]}")
+        return Inference(problem=f"its code can't be audited: {damage(error)}")
 
 
 def _machine(architecture: str) -> Machine:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import importlib
 import io
 import sys
@@ -52,6 +53,9 @@ def cli() -> None:
 
 
 def main() -> None:
+    # An audit makes many small objects and few cycles, which the collector would keep visiting.
+    gc.set_threshold(100_000)
+    sys.stdout = sys.stdout or io.StringIO()  # closed by a caller that wants only the exit code
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import os
 
-from rich.text import Text
-
 from cpugate.cli import findings
-from cpugate.cli.output import console, print_table, text
+from cpugate.cli.output import Styled, print_line, print_table
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.named import level_of, named_target
 from cpugate.cpu.target import Target
@@ -20,16 +18,15 @@ _STYLES = {COMPATIBLE: "green", INCOMPATIBLE: "red", UNKNOWN: "yellow", "": ""}
 
 def print_report(report: Report) -> None:
     lines = _files(report) if len(report.targets) == 1 else _fleet(report)
-    lines += [text(f"warning: {findings.cited(w)}", "yellow") for w in findings.warnings(report)]
+    lines += [Styled(f"warning: {findings.cited(w)}", "yellow") for w in findings.warnings(report)]
     for problem in report.problems:
-        lines.append(text(f"error: {findings.cited(problem)}", "red"))
-    lines.append(text(findings.conclusion(report), f"bold {_STYLES[report.status]}"))
-    out = console()
-    for line in ([Text()] if report.files else []) + lines:
-        out.print(line, soft_wrap=True)
+        lines.append(Styled(f"error: {findings.cited(problem)}", "red"))
+    lines.append(Styled(findings.conclusion(report), f"bold {_STYLES[report.status]}"))
+    for line in ([Styled("")] if report.files else []) + lines:
+        print_line(line)
 
 
-def _files(report: Report) -> list[Text]:
+def _files(report: Report) -> list[Styled]:
     """One target: a row for each file."""
     if not report.files:
         return []
@@ -42,9 +39,9 @@ def _files(report: Report) -> list[Text]:
         note = "chosen" if file.path in chosen and verdict.status == COMPATIBLE else verdict.summary
         if file.role != BUILD:
             note = f"({file.role}) {note}"
-        status = text(verdict.status, _STYLES[verdict.status])
+        status = Styled(verdict.status, _STYLES[verdict.status])
         rows.append((name, _needs(file, target), verdict.basis, status, note))
-        lines += [text(f"{name}: {line}") for line in _inferences(file, target)]
+        lines += [Styled(f"{name}: {line}") for line in _inferences(file, target)]
         missing.update(verdict.missing)
     print_table(
         (
@@ -56,20 +53,20 @@ def _files(report: Report) -> list[Text]:
         ),
         rows,
     )
-    return lines + [text(line) for line in withheld_lines(target, missing)]
+    return lines + [Styled(line) for line in withheld_lines(target, missing)]
 
 
-def _fleet(report: Report) -> list[Text]:
+def _fleet(report: Report) -> list[Styled]:
     """Several targets: which build each gets, then why some get none."""
     headings, rows = findings.matrix(report)
     if rows:
-        print_table(headings, ([text(cell, _STYLES[status]) for cell, status in r] for r in rows))
+        print_table(headings, ([Styled(cell, _STYLES[status]) for cell, status in r] for r in rows))
     lines = []
     for family in report.families:
         for target, outcome in family.outcomes.items():
             if outcome.status != COMPATIBLE:
-                lines.append(text(f"{family.name} on {target}:", _STYLES[outcome.status]))
-                lines += [text(f"  {line}") for line in findings.refusals(family, target)]
+                lines.append(Styled(f"{family.name} on {target}:", _STYLES[outcome.status]))
+                lines += [Styled(f"  {line}") for line in findings.refusals(family, target)]
     return lines
 
 

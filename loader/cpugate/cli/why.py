@@ -3,7 +3,7 @@ from __future__ import annotations
 import click
 
 from cpugate._text import harmless
-from cpugate.cli.output import json_option, print_json, print_table, text
+from cpugate.cli.output import Styled, json_option, print_json, print_table
 from cpugate.cpu.host import host
 from cpugate.gate.explain import withheld_lines
 from cpugate.runtime.fates import CHOSEN, REFUSED, fates
@@ -41,7 +41,7 @@ def command(name: str, folders: tuple[str, ...], as_json: bool) -> None:
         ]
         print_json({"version": 1, "name": name, "candidates": candidates})
         return
-    rows = [(f.path, f.source, text(f.fate, _STYLES.get(f.fate, "")), f.why) for f in found]
+    rows = [(f.path, f.source, Styled(f.fate, _STYLES.get(f.fate, "")), f.why) for f in found]
     print_table(("file", "source", "fate", "why"), rows)
     for line in withheld_lines(host(), (name for each in found for name in each.verdict.missing)):
         click.echo(harmless(line))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 
-from cpugate._files import Region, cause, open_regular
+from cpugate._files import Region, damage, open_regular
 from cpugate.errors import FileError
 from cpugate.formats.library import ARCHIVE, ARM_ATTRIBUTES, NO_BINARY, Inference, Library
 from cpugate.formats.names import is_named_like_a_library, split_suffix
@@ -36,7 +36,7 @@ def read_file(path: str, auditor: Auditor | None = None, name: str = "") -> tupl
             found = _read_slices(region, auditor)
             head = region.peek(0, HEAD_BYTES)
     except Exception as error:
-        return (_damaged(error),)
+        return (Library(damage=damage(error)),)
     # These are sound but hold no code: debugging symbols, an import library, a linker script.
     if found or head.startswith((_ELF, _ARCHIVE, *_MACH_O, *_UNIVERSAL, *_LINKER_SCRIPT)):
         return found
@@ -46,12 +46,6 @@ def read_file(path: str, auditor: Auditor | None = None, name: str = "") -> tupl
     if is_named_like_a_library(name):
         return (Library(damage=NO_BINARY if head else "the file is empty"),)
     return ()
-
-
-def _damaged(error: Exception) -> Library:
-    # The header libraries raise all sorts of errors on bytes that make no sense.
-    prefix = "" if isinstance(error, FileError | OSError) else "damaged: "
-    return Library(damage=prefix + cause(error)[:300])
 
 
 def _read_slices(region: Region, auditor: Auditor | None) -> tuple[Library, ...]:
@@ -79,7 +73,7 @@ def _read_slice(region: Region, auditor: Auditor | None) -> Library | None:
         try:
             member = _read_binary(part, auditor)
         except Exception as error:
-            raise FileError(f"its member {name}: {_damaged(error).damage}") from error
+            raise FileError(f"its member {name}: {damage(error)}") from error
         if member:
             found.append((name, member))
     if not found:
