@@ -82,15 +82,18 @@ def fuzz_types(data: bytes) -> None:
 
 
 def fuzz_cache(data: bytes) -> None:
-    """Whatever happens to the file, it gives what was stored or nothing."""
-    assert cache_format.decode_entries(data) in ({}, CACHED)
+    """`data` is damage to a sound file: its length, and the bits that flip. Given the whole file,
+    atheris would forge the checksum, and `marshal` is not safe against that."""
+    sound = cache_format.encode_entries(CACHED).ljust(len(data), b"\0")
+    damaged = bytes(byte ^ flips for byte, flips in zip(sound, data, strict=False))
+    assert cache_format.decode_entries(damaged) in ({}, CACHED)
 
 
 SUBJECTS = {
     "records": (fuzz_records, [b"".join(MAGIC + each.encode() for each in RECORDS)]),
     "schemas": (fuzz_schemas, [each.encode() for each in SCHEMAS]),
     "types": (fuzz_types, [each.encode() for each in TYPES]),
-    "cache": (fuzz_cache, [cache_format.encode_entries(CACHED)]),
+    "cache": (fuzz_cache, [bytes(len(cache_format.encode_entries(CACHED)))]),
 }
 
 if __name__ == "__main__":

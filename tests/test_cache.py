@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from cpugate.runtime import cache_format
 from specimens import library, plugin, with_plugins
 
 # The value, and whether any header had to be parsed.
@@ -140,3 +141,8 @@ def test_sixteen_processes_may_race(call, tmp_path):
     ]
     assert [racer.communicate()[0] for racer in racers] == [b"1\n", b"2\n"] * 8
     assert cache_file(tmp_path).exists() and call() == "2 False"
+
+
+def test_damage_that_keeps_the_checksum_is_a_miss():
+    for body in (b"\xfb\x03\x18", b"{", b"N"):
+        assert cache_format.decode_entries(cache_format._checksum(body) + body) == {}

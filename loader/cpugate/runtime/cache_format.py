@@ -36,8 +36,11 @@ def decode_entries(data: bytes) -> dict[str, Entry]:
     # `marshal` is not safe on damaged input, so the checksum comes first.
     if len(data) <= 4 or data[:4] != _checksum(data[4:]):
         return {}
-    entries: dict[str, Entry] = marshal.loads(data[4:])
-    return entries
+    try:
+        entries = marshal.loads(data[4:])
+    except (EOFError, TypeError, ValueError):  # one damaged file in 2**32 keeps its checksum
+        return {}
+    return entries if isinstance(entries, dict) else {}
 
 
 def encode_facts(facts: tuple[Library, ...]) -> bytes:
