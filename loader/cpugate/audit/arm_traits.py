@@ -57,6 +57,7 @@ ENCODINGS = (
     ("0.001111 10...... 0.00.0", "asimdfhm"),
     ("0.101111 10...... 1.00.0", "asimdfhm"),
     ("00011110 01111110 000000", "jscvt"),
+    ("11010110 01011111 00001.", "paca"),            # RETAA, RETAB
     ("00011110 0.10100. .10000", "frint"),
     ("0..01110 0.100001 111.10", "frint"),
     ("00011110 11100010 .10000", ""),                # FCVT from half precision is in the baseline
@@ -81,4 +82,4 @@ ENCODINGS = (
 
 # Compilers use these without defining a macro, so an honest stamp can't name them. Each goes with
 # a feature that every version of the architecture that has it also has, and that a stamp does name.
-UNSTAMPED_BESIDE = {"lrcpc": "jscvt", "ilrcpc": "jscvt", "mops": "i8mm"}
+UNSTAMPED_BESIDE = {"lrcpc": "jscvt", "ilrcpc": "jscvt", "paca": "jscvt", "mops": "i8mm"}

@@ -30,6 +30,8 @@ AARCH64 = (
     F("ilrcpc",   "",                    "hwcap:26 FEAT_LRCPC2:0", "lrcpc", "", 0, "rcpc2"),
     F("jscvt",    f"{_}JCVT",            "hwcap:13 FEAT_JSCVT:0 windows:44", "fp"),
     F("fcma",     f"{_}COMPLEX",         "hwcap:14 FEAT_FCMA:0 windows:44", "asimd"),
+    # Where a kernel or a hypervisor hides it, an ARMv8.3 CPU still runs its instructions.
+    F("paca",     "",  "hwcap:30 hwcap:13 FEAT_JSCVT:0 windows:44", "", "", 0, "pauth"),
     F("frint",    f"{_}FRINT",           "hwcap2:8 FEAT_FRINTTS:0 windows:47 windows:68", "fp"),
     F("mops",     f"{_}MOPS",            "hwcap2:43 FEAT_MOPS:0", "", "mops"),
     F("cssc",     f"{_}CSSC",            "hwcap2:34 FEAT_CSSC:0", "", "cssc"),

@@ -74,7 +74,7 @@ COMPLETIONS = {
     "zen6": "avx_ifma avx_ne_convert avx_vnni_int8",
     "sapphirerapids": "avx_vnni avx512_fp16",
     "armv8.1a": "crc32 atomics asimdrdm",
-    "armv8.3a": "jscvt fcma lrcpc",
+    "armv8.3a": "jscvt fcma lrcpc paca",
     "armv8.4a": "asimddp ilrcpc",
     "armv8.5a": "frint",
     "armv8.6a": "bf16 i8mm",

@@ -103,7 +103,7 @@ INFORMATION = {
         __ARM_ARCH __ARM_FP __ARM_FEATURE_DIRECTED_ROUNDING __ARM_FEATURE_DSP __ARM_FEATURE_FMA
         __ARM_FEATURE_IDIV __ARM_FEATURE_NUMERIC_MAXMIN __ARM_FEATURE_SIMD32 __ARM_WMMX
         __IWMMXT2__ __IWMMXT__ __ARM_FEATURE_BTI __ARM_FEATURE_LS64 __ARM_FEATURE_MEMORY_TAGGING
-        __ARM_FEATURE_PAUTH __ARM_FEATURE_RNG __ARM_FEATURE_TME
+        __ARM_FEATURE_PAC_DEFAULT __ARM_FEATURE_PAUTH __ARM_FEATURE_RNG __ARM_FEATURE_TME
     """,
     "arm": f"{_ARM_INFORMATION} __ARM_PCS_VFP",
     "generic": """
@@ -119,6 +119,9 @@ MSVC_IMPLIES = {
     "__AVX2__": "fma bmi1 bmi2 abm movbe f16c",
     "__AVX512F__": "avx512bw avx512cd avx512dq avx512vl",
 }
+
+# Information alone, and a need together: functions then return with RETAA, which is no hint.
+TOGETHER = {"aarch64": {"paca": {"__ARM_FEATURE_PAUTH", "__ARM_FEATURE_PAC_DEFAULT"}}}
 
 # A macro that is only a compiler's slip when it stands beside another: up to GCC 12,
 # -march=sapphirerapids claims VP2INTERSECT, which that CPU lacks.

@@ -90,6 +90,7 @@ def _flagged_features(table: Table, family: str) -> list[str]:
     defined = {macro for macro in table if macros.SLIPS.get(macro) not in table}
     rows = feature_table(family).rows.values()
     features = [row.name for row in rows if not defined.isdisjoint(row.macros.split())]
+    features += [name for name, both in macros.TOGETHER.get(family, {}).items() if both <= defined]
     if family == "x86" and "_MSC_VER" in defined and "__clang__" not in defined:
         for macro in defined & macros.MSVC_IMPLIES.keys():
             features += macros.MSVC_IMPLIES[macro].split()
