@@ -126,3 +126,45 @@ def test_windows_helpers_are_found_in_any_case(tmp_path):
     path = dll(tmp_path / "top.dll", fast, code=USER)
     fast.rename(tmp_path / "HELPER.DLL")
     assert "HELPER.DLL: needs avx2" in cli("check", path, "--target", "ivybridge").stdout
+
+
+@pytest.mark.parametrize("name", ["libutil.so", "libstdc++.so.6"])
+def test_a_bundled_library_is_judged_though_the_system_has_its_name(tmp_path, name):
+    fast = library(tmp_path / name, "x86-64-v3", f"-Wl,-soname,{name}")
+    path = library(tmp_path / "top.so", "x86-64", *linking(fast), "-Wl,-rpath,$ORIGIN")
+    assert closure(path) == ldd(path) == {str(fast)}
+
+
+def test_a_filter_loads_its_library(tmp_path):
+    fast = helper(tmp_path, "x86-64-v3")
+    path = library(tmp_path / "top.so", "x86-64", "-Wl,-F,libhelper.so,-rpath,$ORIGIN")
+    load = f"import ctypes; ctypes.CDLL({str(path)!r}); print(open('/proc/self/maps').read())"
+    assert str(fast) in python(load).stdout
+    assert closure(path) == {str(fast)}
+
+
+def test_a_linked_programs_origin_is_its_real_folder(tmp_path):
+    fast = helper(tmp_path / "app/lib", "x86-64-v3")
+    code = "int answer(void); int main(void) { return answer(); }"
+    real = library(
+        tmp_path / "app/bin/tool",
+        "x86-64",
+        fast,
+        "-Wl,-rpath,$ORIGIN/../lib",
+        code=code,
+        shared=False,
+    )
+    (tmp_path / "tool").symlink_to(real)
+    assert run(tmp_path / "tool", check=False).returncode == 42
+    assert closure(tmp_path / "tool") == {str(fast)}
+
+
+def test_the_loader_uses_the_library_path_that_the_process_began_with(tmp_path):
+    helper(tmp_path / "fast", "x86-64-v3", code=PLAIN + AVX2_CONSTRUCTOR)
+    plugin(tmp_path / "demo.so", 1, "x86-64", *linking(helper(tmp_path / "slow")))
+    for start, later, outcome in (("fast", "slow", "libhelper.so: needs"), ("slow", "fast", "1\n")):
+        call = (
+            f"os.environ['LD_LIBRARY_PATH'] = folder + '/{later}'; print(cpugate.ops.demo.value())"
+        )
+        env = {"LD_LIBRARY_PATH": tmp_path / start}
+        assert outcome in failure(tmp_path, call, env=env, cpu="Nehalem")

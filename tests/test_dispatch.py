@@ -168,3 +168,18 @@ def test_bench_checks_that_builds_agree(simd, folder):
         ["differs", "agrees", "declined"],
     )
     assert cli("bench", "route::pick", "--set", "y=2", env={"CPUGATE_PATH": folder}).returncode == 2
+
+
+def test_tasks_may_share_one_limit(ops):
+    shared = cpugate.limit("nocona")
+
+    async def pick():
+        with shared:
+            await asyncio.sleep(0)
+            inside = ops.pick()
+        return inside, ops.pick()
+
+    async def main():
+        return await asyncio.gather(pick(), pick())
+
+    assert asyncio.run(main()) == [(2, 3), (2, 3)]

@@ -113,9 +113,9 @@ def test_each_slice_is_judged_alone(tmp_path):
 
 def test_a_haswell_slice_is_taken_only_by_a_haswell(tmp_path):
     thin = [dylib(tmp_path / arch, arch, "-c") for arch in ("x86_64", "x86_64h")]
-    run(tool("llvm-lipo-19"), "-create", *thin, "-output", tmp_path / "both.dylib")
+    run(tool("llvm-lipo-19"), "-create", *thin, "-output", tmp_path / "both.o")
     assert cpugate.scan(thin[1], target="nehalem").exit_code == 1
-    assert cpugate.scan(tmp_path / "both.dylib", target=["nehalem", "haswell"]).exit_code == 0
+    assert cpugate.scan(tmp_path / "both.o", target=["nehalem", "haswell"]).exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_haswell_slice_is_taken_only_by_a_haswell(tmp_path):
     ],
 )
 def test_another_kind_of_machine_is_refused(tmp_path, cc, flags, own, other, code):
-    path = compile_to(tmp_path / "lib.so", PLAIN, *flags, cc=cc)
+    path = compile_to(tmp_path / "binary", PLAIN, *flags, cc=cc)
     assert cpugate.scan(path, target=own).exit_code == 0
     assert codes(cpugate.scan(path, target=other)) == {code, "no-target", "no-binary-for-target"}
 
@@ -281,3 +281,53 @@ def test_ignores_are_globs_that_see_nothing_above_the_named_path(tmp_path):
         report = cli_json("check", top, "--target", "nehalem", "--ignore", glob)
         assert (report["verdict"], len(report["files"])) == ("compatible", 1), glob
     assert cli("check", top, "--target", "nehalem", "--ignore", "fast").returncode == 1
+
+
+@pytest.mark.parametrize("cc", ["gcc", "clang-19"])
+def test_bytecode_in_an_archive_is_unknown(tmp_path, cc):
+    plain = compile_to(tmp_path / "plain.o", PLAIN, "-c", shared=False)
+    slim = compile_to(tmp_path / "slim.o", VECTORS, "-c", "-mavx2", "-flto", cc=cc, shared=False)
+    run(tool("llvm-ar-19"), "rcs", tmp_path / "mixed.a", slim, plain)
+    done = cli("check", tmp_path / "mixed.a", "--target", "nehalem")
+    assert (done.returncode, "slim.o: it holds only bytecode" in done.stdout) == (2, True)
+
+
+def test_a_fat_lto_object_has_a_sound_stamp(tmp_path):
+    flags = "-c", "-mavx2", "-flto", "-ffat-lto-objects"
+    path = compile_to(tmp_path / "fat.o", VECTORS, *flags, shared=False)
+    assert [cpugate.scan(path, target=cpu).exit_code for cpu in ("ivybridge", "haswell")] == [1, 0]
+
+
+def test_an_object_named_like_a_library_is_refused(tmp_path):
+    assert codes(cpugate.scan(library(tmp_path / "lib.so", "x86-64", "-c"))) == {"not-a-library"}
+
+
+@pytest.mark.parametrize("march", ["armv8.2-a", "armv8.2-a+pauth"])
+@pytest.mark.parametrize("cc", [AARCH64, "clang-19"])
+def test_signed_returns_need_pointer_authentication_where_qemu_says_so(tmp_path, cc, march):
+    code = '#include <stdio.h>\nint main(void) { return puts("") < 0; }'
+    flags = [f"-march={march}", "-mbranch-protection=pac-ret"]
+    # GCC 12 has no macro for it, so there it takes the audit.
+    cross, options = ([], []) if cc == AARCH64 else (["--target=aarch64-linux-gnu"], ["--no-audit"])
+    path = compile_to(tmp_path / "program", code, *flags, *cross, cc=cc, shared=False)
+    qemu = tool("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu", "-cpu", "neoverse-n1"
+    crashes = run(*qemu, path, check=False).returncode != 0
+    assert crashes == ("pauth" in march)
+    assert cli("check", path, *options, "--target", "neoverse-n1").returncode == crashes
+    assert cli("check", path, "--no-audit", "--target", "graviton3", "-t", "m1").returncode == 0
+
+
+def test_a_module_that_python_would_import_past_the_chooser_is_pointed_out(tmp_path):
+    library(tmp_path / "_core.abi3.so", "x86-64-v3")
+    library(tmp_path / "_core.x86-64.abi3.so")
+    assert [each.code for each in cpugate.scan(tmp_path, target="nehalem").warnings] == [
+        "plain-import"
+    ]
+    assert not cpugate.scan(tmp_path, target="haswell").warnings
+
+
+def test_the_host_can_be_masked_and_a_target_may_be_a_path(tmp_path):
+    path = library(tmp_path / "lib.so", "x86-64-v2")
+    recorded(tmp_path / "box.json")
+    assert cpugate.scan(path, target="host,-popcnt").exit_code == 1
+    assert cpugate.scan(path, target=tmp_path / "box.json").exit_code == 0

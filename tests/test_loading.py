@@ -253,8 +253,10 @@ def test_permission_does_not_cover_damaged_or_foreign_files(tmp_path):
 
 
 def test_a_name_may_begin_with_lib_or_carry_a_version(tmp_path):
-    for name in ("liblibrary.so", "libz.so.1", "libz.so.2.1"):
+    for name in ("liblibrary.so", "libz.so", "libz.so.1", "libz.so.2.1", "my.lib.x86-64.so"):
         library(tmp_path / name)
+    library(tmp_path / "library.cpython-311-x86_64-linux-gnu.so", "x86-64-v2")
+    assert cpugate.find_library("my.lib", tmp_path).endswith("/my.lib.x86-64.so")
     assert cpugate.find_library("library", tmp_path).endswith("/liblibrary.so")
     assert cpugate.find_library("libz.so.2", tmp_path).endswith("/libz.so.2.1")
 
@@ -290,3 +292,18 @@ def test_the_library_imports_no_command_line_and_no_decoder(simd):
     heavy = "{'click', 'rich', 'iced_x86', 'capstone', 'cpuinfo'}"
     code = f"{DOT}import sys; print(*{heavy} & set(sys.modules))"
     assert with_plugins(simd, code, {"CPUGATE_CACHE": "off"}).stdout.splitlines()[1] == ""
+
+
+def test_a_failed_import_leaves_the_name_to_a_plain_one(tmp_path):
+    library(tmp_path / "pkg/_core.x86-64-v2.abi3.so", "x86-64-v2")
+    (tmp_path / "pkg/_core.py").write_text("kind = 'pure'")
+    code = """
+import json
+for name in "pkg._core", "json":
+    try: cpugate.import_module(name)
+    except ImportError: print("refused", end=" ")
+import pkg._core, json as again
+print(pkg._core.kind, json is again)
+"""
+    done = with_plugins("", code, {"CPUGATE_MAX": "x86-64"}, cwd=tmp_path)
+    assert done.stdout == "refused refused pure True\n"

@@ -38,6 +38,7 @@ def test_builds_that_disagree_show_both_signatures(tmp_path):
 def test_one_plugin_reached_by_two_paths_is_no_clash(tmp_path):
     real = plugin(tmp_path / "plugins/demo.so", 1)
     (tmp_path / "plugins/alias.so").symlink_to(real)
+    (tmp_path / "plugins/hard.so").hardlink_to(real)
     (tmp_path / "again").symlink_to("plugins")
     path = f"{tmp_path}/plugins:{tmp_path}/again"
     assert (
@@ -74,3 +75,19 @@ def test_an_operator_that_the_best_build_lacks_comes_from_the_next(tmp_path):
     plugin(tmp_path / "demo.x86-64-v2.so", 2, "x86-64-v2")
     plugin(tmp_path / "demo.x86-64.so", 1, names=["demo::value", "demo::old"])
     assert with_plugins(tmp_path, f"print({CALL}, cpugate.ops.demo.old())").stdout == "2 1\n"
+
+
+def test_a_source_whose_builds_fail_to_load_gives_way_to_the_next(tmp_path):
+    plugin(tmp_path / "bad/demo.x86-64.so", "absent()", extra="int absent(void);\n")
+    plugin(tmp_path / "good/demo.x86-64.so", 2)
+    message = failure(tmp_path / "bad", CALL)
+    assert "undefined symbol" in message and "To add a build" not in message
+    assert (
+        with_plugins(f"{tmp_path}/bad:{tmp_path}/good", f"print({CALL}, {CALL})").stdout == "2 2\n"
+    )
+
+
+def test_a_plugin_for_another_c_library_is_no_duplicate(tmp_path):
+    plugin(tmp_path / "demo.so", 1)
+    plugin(tmp_path / "alpine.so", 2, cc="musl-gcc")
+    assert with_plugins(tmp_path, f"print({CALL})").stdout == "1\n"

@@ -172,3 +172,7 @@ def test_every_reason_code_is_documented():
     page = (ROOT / "docs/reports.md").read_text()
     assert len(used) > 10
     assert [code for code in used if f"`{code}`" not in page] == []
+
+
+def test_a_closed_stdout_leaves_the_exit_code_alone(simd):
+    assert cli("check", simd, preexec_fn=lambda: os.close(1)).returncode == 0

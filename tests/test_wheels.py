@@ -115,3 +115,11 @@ def test_no_member_lands_outside_the_temporary_folder(tmp_path):
         cli("check", path, env={"TMPDIR": tmp_path / "tmp"}, cwd=tmp_path / "tmp").returncode == 0
     )
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_windows_launcher_in_a_linux_wheel_is_data(tmp_path):
+    launcher = dll(
+        tmp_path / "t64.exe", code="int main(void) { return 0; }", shared=False, stamp=False
+    )
+    path = wheel(tmp_path, MANYLINUX, {"lib.so": library(tmp_path / "lib.so"), "t64.exe": launcher})
+    assert cpugate.scan(path).exit_code == 0

@@ -21,6 +21,11 @@ def identity(status: os.stat_result) -> Identity:
     return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed)
 
 
+def same_file_key(status: os.stat_result, path: str) -> object:
+    """Equal for all links to one file. Some file systems number no inodes."""
+    return status.st_dev, status.st_ino or path
+
+
 def cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 

@@ -49,8 +49,11 @@ def command(
         except ImportError as error:
             raise ConfigError(f"--import {module}: {error}") from None
     operator = operator_named(op)
-    arguments = make_arguments(operator.schema, size, dict(map(_setting, settings)))
-    trials = compare(operator.schema, operator.kernels, arguments)
+    try:
+        arguments = make_arguments(operator.schema, size, dict(map(_setting, settings)))
+        trials = compare(operator.schema, operator.kernels, arguments)
+    except MemoryError:
+        raise ConfigError("arrays of that size don't fit in memory") from None
     timed = [trial.seconds for trial in trials if trial.seconds]
     native = [trial.seconds for trial in trials if trial.seconds and trial.key != "reference"]
     plainest = (native or timed or [0.0])[-1]

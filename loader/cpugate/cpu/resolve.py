@@ -40,12 +40,17 @@ def resolve_target(text: str) -> Target:
 
 
 def resolve_name(text: str) -> Target:
-    name, *masks = (part.strip() for part in text.split(","))
+    name = text.partition(",")[0].strip()
     target = named_target(name.removesuffix(":32"))
     if name.endswith(":32"):
         target = in_32_bit_mode(target).replace(name=f"{target.name}:32")
+    return masked(target, text)
+
+
+def masked(target: Target, text: str) -> Target:
+    """`target`, less the features that follow its name in `text`."""
     table = feature_table(target.architecture.family)
-    for mask in masks:
+    for mask in map(str.strip, text.split(",")[1:]):
         if not mask.startswith("-"):
             raise ConfigError(
                 f"{text!r}: after a comma comes a feature to take away, as in 'haswell,-fma'; "

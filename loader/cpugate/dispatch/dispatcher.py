@@ -34,15 +34,20 @@ OVERRIDE, REFERENCE = "override", "reference"
 
 class Dispatcher:
     def __init__(
-        self, schema: Schema, builds: Sequence[Build], explain: Callable[[Target | None], str]
+        self,
+        schema: Schema,
+        builds: Sequence[Build],
+        reserves: Iterator[Sequence[Build]],
+        explain: Callable[[Target | None], str],
     ) -> None:
-        """`builds` are best first. `explain` says why none of them serves, under a cap or not."""
+        """`builds` are best first. If none of them loads, the next of `reserves` is tried.
+        `explain` says why none serves, under a cap or not."""
         self.schema, self.name = schema, schema.name
         self.short_name = schema.name.partition("::")[2]
         self.operator = _native.Operator(self)
-        self._builds, self._explain = builds, explain
+        self._builds, self._reserves, self._explain = list(builds), reserves, explain
         self._binder = make_binder(schema)
-        self._opened: dict[str, Kernel | None] = {}
+        self._opened: dict[Build, Kernel | None] = {}
         self._overrides: list[Kernel] = []
         self._reference: Kernel | None = None
         self._direct: Kernel | None = None
@@ -72,7 +77,7 @@ class Dispatcher:
         for kernel in self._overrides[-1:]:
             found = True
             yield OVERRIDE, kernel
-        for build in self._builds:
+        for build in self._candidates():
             native = None if cap and not build.needs <= cap.features else self._open(build)
             if native:
                 found = True
@@ -82,20 +87,29 @@ class Dispatcher:
         elif not found:
             raise IncompatibleError(self._explain(cap))
 
+    def _candidates(self) -> Iterator[Build]:
+        for build in self._builds:  # which may grow meanwhile
+            yield build
+            if self._opened.get(build, True) is None:
+                with LOCK:
+                    if not self._hopeful():
+                        self._builds += next(self._reserves, ())
+
+    def _hopeful(self) -> list[Build]:
+        return [build for build in self._builds if self._opened.get(build, True)]
+
     def _open(self, build: Build) -> Kernel | None:
-        if build.key not in self._opened:
+        if build not in self._opened:
             with LOCK:
-                if build.key not in self._opened:
+                if build not in self._opened:
                     entry = build.open()
-                    self._opened[build.key] = entry and _native.Kernel(
-                        self._binder, build.key, *entry
-                    )
+                    self._opened[build] = entry and _native.Kernel(self._binder, build.key, *entry)
                     self._choose_direct()
-        return self._opened[build.key]
+        return self._opened[build]
 
     def _choose_direct(self) -> None:
-        hopeful = (build.key for build in self._builds if self._opened.get(build.key, True))
-        self._direct = None if self._overrides else self._opened.get(next(hopeful, ""))
+        best = [] if self._overrides else self._hopeful()[:1]
+        self._direct = self._opened.get(best[0]) if best else None
         self.operator._set_direct(self._direct)
 
     def _call(self, /, *args: object, **keywords: object) -> Any:
@@ -135,7 +149,7 @@ class Dispatcher:
 
     @property
     def documentation(self) -> str:
-        keys = [build.key for build in self._builds] + [REFERENCE] * bool(self._reference)
+        keys = [build.key for build in self._hopeful()] + [REFERENCE] * bool(self._reference)
         return f"{self.schema}\n\nKernels: {', '.join(keys)}"
 
     @property

@@ -10,8 +10,6 @@ from cpugate.cpu.host import capped, host
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from contextvars import Token
-
     from cpugate.cpu.target import Target
     from cpugate.dispatch.observers import Observer
 
@@ -22,8 +20,8 @@ _living_caps: set[int] = set()
 class _Cap:
     """It lives while any context holds it: a task may outlast the block that started it."""
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, target: Target, outer: _Cap | None) -> None:
+        self.target, self.outer = target, outer
         self._living = _living_caps  # the module's globals may be gone at exit
         self._living.add(id(self))
         _update_detour()
@@ -64,11 +62,11 @@ class limit:
 
     def __init__(self, target: str) -> None:
         self._name = target
-        self._tokens: list[Token[_Cap | None]] = []
 
     def __enter__(self) -> None:
         narrowed = capped(current_cap() or host(), self._name, "cpugate.limit takes it away")
-        self._tokens.append(_cap.set(_Cap(narrowed)))
+        _cap.set(_Cap(narrowed, _cap.get()))
 
     def __exit__(self, *exception: object) -> None:
-        _cap.reset(self._tokens.pop())
+        cap = _cap.get()
+        _cap.set(cap and cap.outer)

@@ -36,8 +36,10 @@ _NOTE_OWNERS = {
 _OS_ABIS = {"ELFOSABI_FREEBSD": "freebsd", "ELFOSABI_OPENBSD": "openbsd"}
 # Versions that are words, with the glibc release that brought each.
 _GLIBC_MARKS = {"GLIBC_ABI_DT_RELR": (2, 36)}
+_LOADED_WITH = ("DT_NEEDED", "DT_FILTER", "DT_AUXILIARY")
 _ARM_FLOAT_ABIS = {0x400: "hard", 0x200: "soft"}
 _DF_1_PIE, _PF_X = 0x08000000, 1
+_SHF_EXECINSTR, _SHF_EXCLUDE = 4, 0x80000000
 _X86_ISA_1_NEEDED = 0xC0008002
 _ISA_LEVELS = {8: "x86-64-v4", 4: "x86-64-v3", 2: "x86-64-v2"}
 
@@ -85,13 +87,26 @@ def read_elf(region: Region) -> Library | None:
     )
 
 
+def without_bytecode(region: Region) -> list[Region]:
+    """An object's bytes, less GCC's link-time bytecode, where packed stamps look like records."""
+    elf = ElfFile(region)
+    if not any(section.sh_flags & _SHF_EXCLUDE for section in elf.sections):
+        return [region]
+    names = elf.sections[elf.header.e_shstrndx].sh_offset
+    is_bytecode = [region.name_at(names + s.sh_name).startswith(".gnu.lto_") for s in elf.sections]
+    rest = [s for s, skip in zip(elf.sections, is_bytecode, strict=True) if not skip and s.sh_size]
+    if any(is_bytecode) and not any(section.sh_flags & _SHF_EXECINSTR for section in rest):
+        return []
+    return [region.part(s.sh_offset, s.sh_size) for s in rest if s.sh_type != "SHT_NOBITS"]
+
+
 def _linkage(elf: ElfFile) -> Linkage:
     def folders(tag: str) -> tuple[str, ...]:
         return tuple(folder for text in elf.dynamic_strings(tag) for folder in text.split(":"))
 
     runpath = folders("DT_RUNPATH")
     return Linkage(
-        elf.dynamic_strings("DT_NEEDED"),
+        tuple(name for tag in _LOADED_WITH for name in elf.dynamic_strings(tag)),
         "".join(elf.dynamic_strings("DT_SONAME")[:1]),
         () if runpath else folders("DT_RPATH"),
         runpath,

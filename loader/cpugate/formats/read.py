@@ -7,7 +7,15 @@ from collections.abc import Callable
 
 from cpugate._files import Region, damage, open_regular
 from cpugate.errors import FileError
-from cpugate.formats.library import ARCHIVE, ARM_ATTRIBUTES, NO_BINARY, Inference, Library
+from cpugate.formats.library import (
+    ARCHIVE,
+    ARM_ATTRIBUTES,
+    ELF,
+    NO_BINARY,
+    OBJECT,
+    Inference,
+    Library,
+)
 from cpugate.formats.names import is_named_like_a_library, split_suffix
 from cpugate.stamp.reading import read_stamp
 from cpugate.stamp.search import find_records
@@ -20,6 +28,8 @@ _UNIVERSAL = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
 _COFF = (b"\x64\x86", b"\x4c\x01", b"\x64\xaa", b"\xc4\x01", b"\0\0\xff\xff")
 _FIRST_JAVA_VERSION = 45  # a class file has the universal magic, then this where slices are counted
 _LINKER_SCRIPT = (b"/*", b"INPUT", b"GROUP", b"OUTPUT_FORMAT")
+_LLVM_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
+_BYTECODE = Library(damage="it holds only bytecode for -flto; judge what is linked from it")
 HEAD_BYTES = 16
 
 
@@ -71,14 +81,15 @@ def _read_slice(region: Region, auditor: Auditor | None) -> Library | None:
     found = []
     for name, part in members(region):
         try:
-            member = _read_binary(part, auditor)
+            is_bitcode = part.peek(0, 4) in _LLVM_BITCODE
+            member = _BYTECODE if is_bitcode else _read_binary(part, auditor)
         except Exception as error:
             raise FileError(f"its member {name}: {damage(error)}") from error
         if member:
             found.append((name, member))
     if not found:
         return None
-    first = found[0][1]
+    first = next((member for _, member in found if member.architecture), _BYTECODE)
     return Library(first.format, ARCHIVE, first.architecture, first.system, members=tuple(found))
 
 
@@ -86,7 +97,15 @@ def _read_binary(region: Region, auditor: Auditor | None) -> Library | None:
     library = _read_headers(region)
     if library is None or library.architecture is None:
         return None
-    stamp = read_stamp(find_records(region), library.architecture)
+    parts = [region]
+    if (library.format, library.kind) == (ELF, OBJECT):
+        from cpugate.formats.elf import without_bytecode
+
+        if not (parts := without_bytecode(region)):
+            return _BYTECODE
+    stamp = read_stamp(
+        [each for part in parts for each in find_records(part)], library.architecture
+    )
     library = library.replace(
         stamp=stamp,
         system=library.system.replace(os=library.system.os or stamp.os or "linux"),

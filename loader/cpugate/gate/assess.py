@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from cpugate._frozen import Frozen
 from cpugate.cpu.target import Target
-from cpugate.formats.library import ARCHIVE, OBJECT
+from cpugate.formats.library import ARCHIVE, EXECUTABLE, OBJECT, PE, Library
 from cpugate.formats.names import is_named_like_a_module
 from cpugate.formats.wheel import Platform
 from cpugate.gate import platform_rules, wheel_rules
 from cpugate.gate.choose import choose
 from cpugate.gate.clashes import find_clashes
 from cpugate.gate.closure import Binary, Closure
-from cpugate.gate.family import family_name
+from cpugate.gate.family import family_name, split_name
 from cpugate.gate.judge import inferred_needs, judge, slice_for
 from cpugate.gate.report import (
     BUILD,
@@ -32,7 +32,7 @@ class Group(Frozen):
     """The loose files, or the members of one wheel."""
 
     closures: tuple[Closure, ...]
-    real_paths: dict[str, str]  # of every binary in the closures, with links resolved
+    identities: dict[str, object]  # by the path of each binary; equal for links to one file
     platforms: tuple[Platform, ...] | None = None  # of a wheel
 
 
@@ -56,6 +56,7 @@ def assess(groups: Sequence[Group], targets: Sequence[Target], require_stamp: bo
             if any(result.role == BUILD for result in results):
                 outcomes = {target.name: _outcome(results, target) for target in served or targets}
                 families.append(FamilyResult(name, tuple(results), outcomes))
+                warnings += _plain_imports(results, outcomes)
                 matched.update(target.name for target in served)
                 if not served:
                     message = f"matches no target: it is for {_platform(closures[0].root, group)}"
@@ -87,9 +88,9 @@ def _by_family(closures: Sequence[Closure]) -> dict[str, list[Closure]]:
 
 
 def _roles(group: Group) -> dict[str, str]:
-    real = group.real_paths
+    real = group.identities
 
-    def linked(closures: Sequence[Closure]) -> set[str]:
+    def linked(closures: Sequence[Closure]) -> set[object]:
         return {real[each.path] for closure in closures for each in closure.dependencies}
 
     # Libraries that link each other, and that nothing else links, are builds.
@@ -102,12 +103,19 @@ def _roles(group: Group) -> dict[str, str]:
         parts = [member for _, member in library.members] or [library]
         if real[path] in by_a_build and not is_entry:
             roles[path] = DEPENDENCY
-        elif group.platforms is not None and library.kind in (ARCHIVE, OBJECT):
-            # Installing a wheel runs none of this; a stamp shows that it is meant to be gated.
+        elif group.platforms is not None and _is_cargo(library, group.platforms):
+            # A stamp shows that it is meant to be gated all the same.
             roles[path] = BUILD if any(part.stamp.units for part in parts) else UNLOADED
         else:
             roles[path] = BUILD
     return roles
+
+
+def _is_cargo(library: Library, platforms: Sequence[Platform]) -> bool:
+    """What a wheel carries and never runs: static code, and another system's launchers."""
+    is_launcher = library.kind == EXECUTABLE and library.format == PE
+    is_foreign = all(platform.system.os != "windows" for platform in platforms)
+    return library.kind in (ARCHIVE, OBJECT) or (is_launcher and is_foreign)
 
 
 def _libcs(group: Group) -> set[str]:
@@ -152,6 +160,17 @@ def _outcome(files: Sequence[FileResult], target: Target) -> Outcome:
     return Outcome(UNKNOWN if is_open else INCOMPATIBLE)
 
 
+def _plain_imports(files: Sequence[FileResult], outcomes: dict[str, Outcome]) -> Iterator[Reason]:
+    """Python takes `_core.abi3.so` before `_core.py`, so that no chooser there is asked."""
+    for file in files:
+        name = os.path.basename(file.path)
+        if is_named_like_a_module(name) and not split_name(name)[1]:
+            for target, verdict in file.verdicts.items():
+                if verdict.missing and target in outcomes and outcomes[target].chosen:
+                    message = f"a plain import takes this build, which {target} can't run; label it"
+                    yield Reason("plain-import", message, file.path)
+
+
 def _group_problems(
     group: Group, roles: dict[str, str], targets: Sequence[Target]
 ) -> Iterator[Reason]:
@@ -160,13 +179,13 @@ def _group_problems(
         for binary in (closure.root, *closure.dependencies):
             yield from _understatement(binary)
     folders: dict[str, dict[str, list[Binary]]] = {}
-    seen: dict[str, str] = {}
+    seen: dict[object, str] = {}
     for name, members in _by_family(closures).items():
         # The same plugin, reached by two paths, is no clash.
         roots = [
             c.root
             for c in members
-            if seen.setdefault(group.real_paths[c.root.path], c.root.path) == c.root.path
+            if seen.setdefault(group.identities[c.root.path], c.root.path) == c.root.path
         ]
         folders.setdefault(os.path.dirname(name), {})[name] = roots
     for families in folders.values():

@@ -30,7 +30,8 @@ def find_clashes(families: Mapping[str, Sequence[Binary]]) -> list[Clash]:
             for record in library.stamp.operators:
                 if record.problem:
                     continue  # its file is refused by itself
-                key = (library.architecture, library.system.os, record.name)
+                is_musl = library.system.libc == "musl"
+                key = (library.architecture, library.system.os, is_musl, record.name)
                 other_family, other_binary, other = first.setdefault(key, (family, binary, record))
                 if other is record and other_binary is binary:
                     continue

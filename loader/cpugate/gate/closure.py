@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 MAX_DEPTH = 64
 MAX_FILES = 2000
 
-# Every system has its own of these, and this process has most of them open already.
-_RUNTIME = frozenset(
-    "lib" + name
-    for name in ("c", "m", "dl", "rt", "pthread", "util", "resolv", "mvec", "gcc_s", "stdc++")
+# Every process has these open already.
+_ALWAYS_OPEN = ("libc.so.", "libc.musl-", "ld-linux", "ld-musl-", "ld.so.", "ld64.so.")
+# Every system has these, so only a copy that comes with the binary is judged.
+_RUNTIME = tuple(
+    f"lib{name}.so."
+    for name in ("m", "dl", "rt", "pthread", "util", "resolv", "mvec", "gcc_s", "stdc++")
 )
 
 
@@ -49,12 +51,12 @@ def resolve_closure(root: Binary, shelf: Shelf) -> Closure:
             return Closure(root, problem=problem)
         for name in chain[0].library.linkage.needed:
             key = _loaded_as(name, root.library)
-            if _is_runtime(name, root.library) or (key and key in names):
+            if _is_the_systems(name, root.library) or (key and key in names):
                 continue
             names.add(key)
             binary = _find(name, chain, shelf)
             if binary is None:
-                missing.append(name)
+                missing += [] if name.startswith(_RUNTIME) else [name]
             elif os.path.normpath(binary.path) not in paths:
                 paths.add(os.path.normpath(binary.path))
                 names.add(_loaded_as(binary.library.linkage.own_name, root.library))
@@ -71,12 +73,10 @@ def _loaded_as(name: str, root: Library) -> str:
     return name.lower() if root.format == PE else name
 
 
-def _is_runtime(name: str, root: Library) -> bool:
+def _is_the_systems(name: str, root: Library) -> bool:
     if root.format == MACH_O:
         return name.startswith(("/usr/lib/", "/System/"))
-    return root.format == ELF and (
-        name.partition(".")[0] in _RUNTIME or name.startswith(("ld-", "ld.", "ld64."))
-    )
+    return name == "libc.so" or name.startswith(_ALWAYS_OPEN)
 
 
 def _find(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> Binary | None:
@@ -85,7 +85,8 @@ def _find(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> Binary | None:
 
     def candidates() -> Iterator[tuple[str, bool]]:
         yield from ((path, chain[0].from_system) for path in places(name, chain, shelf))
-        yield from ((path, shelf.is_disk) for path in shelf.last_resorts(name, root))
+        if not name.startswith(_RUNTIME):
+            yield from ((path, shelf.is_disk) for path in shelf.last_resorts(name, root))
 
     for path, from_system in candidates():
         # A loader passes over another architecture's file, and stops at a damaged one.
@@ -96,13 +97,15 @@ def _find(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> Binary | None:
     return None
 
 
-def _origin(binary: Binary) -> str:
-    return os.path.dirname(binary.path) or "."
+def _origin(binary: Binary, shelf: Shelf) -> str:
+    """glibc follows a link to a program, but not one to a library. macOS follows both."""
+    follows = binary.library.kind == EXECUTABLE or binary.library.format == MACH_O
+    return os.path.dirname(shelf.followed(binary.path) if follows else binary.path) or "."
 
 
 def _elf_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[str]:
     def expand(text: str, owner: Binary) -> str:
-        return text.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", _origin(owner))
+        return text.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", _origin(owner, shelf))
 
     user = chain[0]
     if "/" in name:
@@ -117,8 +120,8 @@ def _elf_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[str]
 def _macho_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[str]:
     def expand(text: str, owner: Binary) -> str:
         if chain[-1].library.kind == EXECUTABLE:
-            text = text.replace("@executable_path", _origin(chain[-1]))
-        return text.replace("@loader_path", _origin(owner))
+            text = text.replace("@executable_path", _origin(chain[-1], shelf))
+        return text.replace("@loader_path", _origin(owner, shelf))
 
     if not name.startswith("@rpath/"):
         return [expand(name, chain[0])]
@@ -127,4 +130,4 @@ def _macho_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[st
 
 
 def _pe_places(name: str, chain: tuple[Binary, ...], shelf: Shelf) -> list[str]:
-    return shelf.in_any_case(_origin(chain[-1]), name)
+    return shelf.in_any_case(_origin(chain[-1], shelf), name)

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from cpugate.cpu.target import Target
     from cpugate.gate.verdict import Verdict
 
+# A build that this CPU could run has failed, so another for it would not help.
+_NOT_THE_CPUS = ("load-failed", "plugin")
+
 
 def no_build(
     name: str, verdicts: Mapping[str, Verdict], target: Target, other_way: str = ""
@@ -25,15 +28,17 @@ def no_build(
         path: printable(os.path.basename(path) if len(folders) == 1 else path) for path in verdicts
     }
     width = max(map(len, shown.values()), default=0)
-    lines = [f"no build of {name!r} runs on this CPU ({level})"]
+    reasons = [reason for verdict in verdicts.values() for reason in verdict.reasons]
+    is_the_cpus = not any(reason.code in _NOT_THE_CPUS for reason in reasons)
+    lines = [f"no build of {name!r} {'runs' if is_the_cpus else 'loads'} on this CPU ({level})"]
     lines += [
         f"  {shown[path]:{width}}  {printable(verdicts[path].summary)}" for path in sorted(verdicts)
     ]
-    reasons = [reason for verdict in verdicts.values() for reason in verdict.reasons]
     lines += withheld_lines(target, (name for reason in reasons for name in reason.features))
     if other_way and any(reason.code == "no-stamp" for reason in reasons):
         lines.append(f"To trust a file that has no stamp: {other_way}")
-    lines.append(f"To add a build: cpugate build --target {level} ...")
+    if is_the_cpus:
+        lines.append(f"To add a build: cpugate build --target {level} ...")
     return "\n".join(lines)
 
 

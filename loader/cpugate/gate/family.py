@@ -57,9 +57,13 @@ def plain_name(name: str) -> str:
 
 def answers_to(file_name: str, name: str) -> bool:
     """Whether a file is one of the builds that a user means by `name`."""
-    (stem, version), (wanted, wanted_version) = map(_stem_and_version, (file_name, name))
-    same_version = all(a == b for a, b in zip(version, wanted_version, strict=False))
-    return same_version and (wanted in (stem, "lib" + stem) or stem == "lib" + wanted)
+    stem, version = _stem_and_version(file_name)
+    # The end of `my.lib` may be a suffix, or part of the name.
+    return any(
+        version[: len(wanted_version)] == wanted_version
+        and (wanted in (stem, "lib" + stem) or stem == "lib" + wanted)
+        for wanted, wanted_version in map(_stem_and_version, (name, name + ".so"))
+    )
 
 
 def _stem_and_version(name: str) -> tuple[str, list[str]]:

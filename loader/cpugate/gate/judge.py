@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 
 from cpugate.cpu.features import feature_table
-from cpugate.formats.library import ARCHIVE, NO_BINARY, Library
+from cpugate.formats.library import ARCHIVE, NO_BINARY, OBJECT, Library
+from cpugate.formats.names import is_named_like_a_library
 from cpugate.gate import platform_rules
 from cpugate.gate.closure import Binary, Closure
 from cpugate.gate.verdict import (
@@ -41,6 +42,9 @@ def judge(closure: Closure, target: Target) -> Verdict:
         case.hear(part)
     for message in _plugin_faults(root.library):
         case.refuse(root, HEADERS, "plugin", message)
+    if root.library.kind in (ARCHIVE, OBJECT) and is_named_like_a_library(root.path):
+        message = f"it is an {root.library.kind}, which can't be loaded, and not a shared library"
+        case.refuse(root, HEADERS, "not-a-library", message)
     if closure.problem:
         case.doubts.append(case.reason(root, "limit", closure.problem))
     for name in closure.missing:

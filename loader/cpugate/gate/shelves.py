@@ -20,16 +20,21 @@ _DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/local/lib", "/usr/lib"
 class DiskShelf:
     is_disk = True
 
-    def __init__(self, read: Reader, read_system: Reader | None) -> None:
+    def __init__(
+        self, read: Reader, read_system: Reader | None, environment: Mapping[str, str] = os.environ
+    ) -> None:
         """The system's libraries are this machine's, so only the host has a `read_system`."""
         self._read, self._read_system = read, read_system
-        listed = os.environ.get("LD_LIBRARY_PATH", "")
+        listed = environment.get("LD_LIBRARY_PATH", "")
         self.library_path = listed.replace(";", ":").split(":") if listed else []
 
     def read(self, path: str, from_system: bool) -> tuple[Library, ...]:
         if not os.path.isfile(path):
             return ()
         return self._read_system(path) if from_system and self._read_system else self._read(path)
+
+    def followed(self, path: str) -> str:
+        return os.path.realpath(path) if os.path.islink(path) else path
 
     def in_any_case(self, folder: str, name: str) -> list[str]:
         try:
@@ -44,6 +49,18 @@ class DiskShelf:
         # A relocatable Python finds its own `lib` through the RPATH of its executable.
         own = os.path.join(sys.base_prefix, "lib", name)
         return [own, *_cached_paths(name), *(f"{folder}/{name}" for folder in _DEFAULT_FOLDERS)]
+
+
+def initial_environment() -> Mapping[str, str]:
+    """The variables as this process's loader read them. It never sees a later change."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            entries = [entry.partition("=") for entry in os.fsdecode(file.read()).split("\0")[:-1]]
+    except OSError:
+        return os.environ
+    # A process that sets its title writes over them.
+    is_intact = all(equals for _, equals, _ in entries)
+    return {name: value for name, _, value in entries} if is_intact else os.environ
 
 
 def _cached_paths(name: str) -> list[str]:
@@ -71,6 +88,9 @@ class WheelShelf:
 
     def read(self, path: str, from_system: bool) -> tuple[Library, ...]:
         return self._members.get(os.path.normpath(path), ())
+
+    def followed(self, path: str) -> str:
+        return path
 
     def in_any_case(self, folder: str, name: str) -> list[str]:
         paths = self._by_name.get(name.lower(), [])

@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable, Sequence
 from functools import cache
 
+from cpugate._files import same_file_key
 from cpugate._frozen import Frozen
 from cpugate.cpu.host import host
-from cpugate.cpu.resolve import resolve_targets
+from cpugate.cpu.resolve import masked, resolve_targets
 from cpugate.cpu.target import System, Target
 from cpugate.errors import ConfigError, FileError
 from cpugate.formats.library import NO_BINARY, Library
@@ -23,6 +24,7 @@ from cpugate.gate.shelves import DiskShelf, Shelf, WheelShelf
 from cpugate.gate.verdict import Verdict
 from cpugate.gate.walk import is_ignored, walk
 
+Given = str | os.PathLike[str] | Target
 _UNKNOWN_SYSTEM = System()
 
 
@@ -34,11 +36,10 @@ class Survey(Frozen):
     audited: bool = True
 
 
-def scan(
-    *paths: str | os.PathLike[str], target: str | Target | Iterable[str | Target] | None = None
-) -> Report:
+def scan(*paths: str | os.PathLike[str], target: Given | Iterable[Given] | None = None) -> Report:
     """Judge the binaries in these files, folders and wheels, on the host or on `target`."""
-    targets = [target] if isinstance(target, str | Target) else list(target or ())
+    given = [target] if isinstance(target, str | os.PathLike | Target) else list(target or ())
+    targets = [each if isinstance(each, Target) else os.fspath(each) for each in given]
     return run_survey(Survey(tuple(map(os.fsdecode, paths)), gather_targets(targets)))
 
 
@@ -52,8 +53,10 @@ def gather_targets(
     for each in given or ["host"]:
         if isinstance(each, Target):
             found = [each]
+        elif each.partition(",")[0].strip().lower() == "host":
+            found = [masked(host(), each)]
         else:
-            found = [host()] if each.strip().lower() == "host" else resolve_targets(each, folder)
+            found = resolve_targets(each, folder)
         for target in found:
             target = target.replace(system=system.over(target.system))
             if targets.setdefault(target.name, target) != target:
@@ -116,13 +119,19 @@ def _loose_group(files: dict[str, Facts], survey: Survey) -> Group:
 
     on_host = any(target.is_host for target in survey.targets)
     closures = _closures(files, DiskShelf(read, cache(read_file) if on_host else None), survey)
-    return Group(closures, {path: os.path.realpath(path) for path in _paths(closures)})
+    return Group(closures, {path: _inode(path) for path in _paths(closures)})
+
+
+def _inode(path: str) -> object:
+    try:
+        return same_file_key(os.stat(path), path)
+    except OSError:
+        return path
 
 
 def _wheel_group(members: dict[str, Facts], wheel: Wheel, survey: Survey) -> Group:
     closures = _closures(members, WheelShelf(members), survey)
-    real_paths = {path: os.path.normpath(path) for path in _paths(closures)}
-    return Group(closures, real_paths, wheel.platforms)
+    return Group(closures, {p: os.path.normpath(p) for p in _paths(closures)}, wheel.platforms)
 
 
 def _closures(files: dict[str, Facts], shelf: Shelf, survey: Survey) -> tuple[Closure, ...]:

@@ -65,7 +65,7 @@ def _kinds(binaries: Sequence[Binary]) -> list[str]:
 
 
 def _not_pure(binaries: Sequence[Binary]) -> Iterator[Reason]:
-    """Launchers, or libraries for each of several platforms, can be honest in such a wheel."""
+    """Libraries for each of several platforms can be honest in such a wheel."""
     libraries = [binary for binary in binaries if binary.library.kind == LIBRARY]
     kinds = _kinds(libraries)
     if len(kinds) == 1:

@@ -9,7 +9,7 @@ from cpugate._files import cause
 from cpugate._lock import LOCK
 from cpugate.gate.closure import Binary, resolve_closure
 from cpugate.gate.judge import NO_STAMP, judge, slice_for
-from cpugate.gate.shelves import DiskShelf
+from cpugate.gate.shelves import DiskShelf, initial_environment
 from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason, Verdict
 from cpugate.runtime import facts
 from cpugate.runtime.log import debug
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     Opened = TypeVar("Opened")
 
+_SHELF = DiskShelf(facts.read_facts, facts.read_facts, initial_environment())
+
 
 def binary_at(path: str, target: Target) -> Binary:
     with LOCK:
@@ -31,7 +33,7 @@ def binary_at(path: str, target: Target) -> Binary:
 
 def verdict_of(binary: Binary, target: Target) -> Verdict:
     with LOCK:
-        closure = resolve_closure(binary, DiskShelf(facts.read_facts, facts.read_facts))
+        closure = resolve_closure(binary, _SHELF)
     verdict = judge(closure, target)
     debug(f"{binary.path}: {verdict.status}{': ' * bool(verdict.reasons)}{verdict.summary}")
     for warning in verdict.warnings:

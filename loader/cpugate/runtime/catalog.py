@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from cpugate._files import cause
+from cpugate._files import cause, same_file_key
 from cpugate.cpu.labels import words
 from cpugate.gate.family import family_name
 from cpugate.runtime import facts
@@ -42,7 +42,7 @@ class Catalog:
             except OSError:
                 found[name] = name, None
                 continue
-            key = (status.st_dev, status.st_ino or name)
+            key = same_file_key(status, name)
             if key not in found or os.path.islink(prefix + found[key][0]):
                 found[key] = name, status
         return list(found.values())

@@ -38,7 +38,11 @@ def load_library(
 
 def _builds(name: str, directory: str | os.PathLike[str], allow_unstamped: bool) -> Builds:
     folder = os.path.abspath(os.fsdecode(directory))
+    name = os.fspath(name)
     paths = members(name, folder)
+    # A library's Python binding often has its name.
+    if ".cpython-" not in name:
+        paths = [path for path in paths if ".cpython-" not in os.path.basename(path)] or paths
     if not paths:
         known = set(map(plain_name, library_names(folder)))
         raise IncompatibleError(f"no build in {folder}: {unknown_name('library', name, known)}")

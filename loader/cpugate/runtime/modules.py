@@ -31,7 +31,14 @@ def import_module(name: str, *, allow_unstamped: bool = False) -> ModuleType:
         elif shim:
             del sys.modules[name]
     # The import system has the locks for this, and running a module needs none of ours.
-    module = importlib.import_module(name)
+    try:
+        module = importlib.import_module(name)
+    except BaseException:
+        # The caller may fall back on a plain import.
+        _Finder.allows_unstamped.pop(name, None)
+        if shim:
+            sys.modules[name] = shim
+        raise
     if shim:  # another thread may have been handed it already
         vars(shim)["__getattr__"] = module.__getattribute__
     return module
@@ -58,7 +65,8 @@ class _Finder:
     def find_spec(
         cls, name: str, path: Iterable[str] | None, target: object = None
     ) -> ModuleSpec | None:
-        if name not in cls.allows_unstamped:
+        allow_unstamped = cls.allows_unstamped.get(name)
+        if allow_unstamped is None:
             return None
         folders = list(sys.path if path is None else path)
         paths = module_paths(name, folders)
@@ -68,7 +76,7 @@ class _Finder:
                 f"in {', '.join(folders)}",
                 name=name,
             )
-        builds = Builds(name, paths, cls.allows_unstamped[name])
+        builds = Builds(name, paths, allow_unstamped)
         best = builds.open_best(lambda path: path)
         spec = ModuleSpec(name, _Loader(name, best, builds), origin=best)
         spec.has_location = True

@@ -14,6 +14,7 @@ from cpugate.runtime.admission import binary_at, refusal, verdict_of
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cpugate.cpu.target import Target
+    from cpugate.formats.library import Library
     from cpugate.gate.verdict import Verdict
     from cpugate.runtime.catalog import Catalog
     from cpugate.stamp.facts import OperatorRecord
@@ -27,6 +28,10 @@ class Offer(Frozen):
     clash: str  # why none of those families may register anything
 
 
+def _is_native(library: Library, target: Target) -> bool:
+    return not foreign(library, target) and library.system.libc in ("", target.system.libc)
+
+
 def offer_of(catalog: Catalog, name: str, target: Target) -> Offer:
     families = catalog.families_of(catalog.files[name])
     paths = [path for members in families.values() for path in members]
@@ -35,7 +40,7 @@ def offer_of(catalog: Catalog, name: str, target: Target) -> Offer:
     rivals = catalog.families_of(list({file for each in theirs for file in catalog.files[each]}))
     binaries = {path: binary_at(path, target) for members in rivals.values() for path in members}
     native = {
-        family: [binaries[path] for path in members if not foreign(binaries[path].library, target)]
+        family: [binaries[path] for path in members if _is_native(binaries[path].library, target)]
         for family, members in rivals.items()
     }
     clashes = [

@@ -11,12 +11,14 @@ from cpugate.runtime import facts
 from cpugate.runtime.admission import refusal
 from cpugate.runtime.catalog import catalogs
 from cpugate.runtime.log import debug
-from cpugate.runtime.offers import offer_of
+from cpugate.runtime.offers import Offer, offer_of
 from cpugate.runtime.plugins import PluginBuild, keys_of
 from cpugate.types import parse_schema
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
+
     from cpugate import _native
     from cpugate.cpu.target import Target
     from cpugate.gate.verdict import Verdict
@@ -54,29 +56,42 @@ def _register(name: str) -> None:
     def explain(cap: Target | None) -> str:
         return _explain(name, verdicts, cap or target)
 
-    # A source that has no build for this CPU shadows nothing.
-    for offer in (offer_of(each, name, target) for each in catalogs() if name in each.files):
-        if offer.clash:
-            raise SchemaError(offer.clash)
-        verdicts.update(offer.verdicts)
-        if offer.order and offer.record:
-            record, keys = offer.record, keys_of(offer.order)
-            pairs = zip(offer.order, keys, strict=True)
-            builds = [PluginBuild(path, key, record, verdicts, target) for path, key in pairs]
-            debug(f"{name}: from {offer.catalog.folder}, trying {', '.join(keys)}")
-            dispatcher = Dispatcher(parse_schema(record.schema), builds, explain)
-            registry.add_dispatcher(dispatcher, record.location)
-            return
+    offers = _serving_offers(name, verdicts, target)
+    first = next(offers, None)
+    if first and first.record:
+        record = first.record
+
+        def builds_of(offer: Offer) -> list[PluginBuild]:
+            pairs = zip(offer.order, keys_of(offer.order), strict=True)
+            return [PluginBuild(path, key, record, verdicts, target) for path, key in pairs]
+
+        schema = parse_schema(record.schema)
+        dispatcher = Dispatcher(schema, builds_of(first), map(builds_of, offers), explain)
+        registry.add_dispatcher(dispatcher, record.location)
+        return
     declaration = registry.declarations.get(name)
     if declaration and declaration.reference:
         debug(f"{name}: no build runs here, so the reference of {declaration.owner} does")
-        registry.add_dispatcher(Dispatcher(declaration.schema, (), explain), declaration.location)
+        registry.add_dispatcher(
+            Dispatcher(declaration.schema, (), iter(()), explain), declaration.location
+        )
     elif verdicts:
         raise IncompatibleError(explain(None))
     else:
         from cpugate.runtime.listing import not_found
 
         raise not_found(name)
+
+
+def _serving_offers(name: str, verdicts: dict[str, Verdict], target: Target) -> Iterator[Offer]:
+    """A source that has no build for this CPU shadows nothing. `verdicts` learns of each."""
+    for offer in (offer_of(each, name, target) for each in catalogs() if name in each.files):
+        if offer.clash:
+            raise SchemaError(offer.clash)
+        verdicts.update(offer.verdicts)
+        if offer.order:
+            debug(f"{name}: from {offer.catalog.folder}, trying {', '.join(keys_of(offer.order))}")
+            yield offer
 
 
 def _explain(name: str, verdicts: dict[str, Verdict], target: Target) -> str:
