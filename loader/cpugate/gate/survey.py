@@ -15,8 +15,9 @@ from cpugate.errors import ConfigError, FileError
 from cpugate.formats.library import NO_BINARY, Library
 from cpugate.formats.read import read_file
 from cpugate.formats.wheel import Wheel, read_wheel
-from cpugate.gate.assess import Group, assess
+from cpugate.gate.assess import assess
 from cpugate.gate.closure import Binary, Closure, resolve_closure
+from cpugate.gate.group import Group
 from cpugate.gate.judge import judge, slice_for
 from cpugate.gate.reading import Facts, Job, Progress, audit, run_jobs, wheel_jobs
 from cpugate.gate.report import Report
