@@ -9,7 +9,7 @@ from cpugate.audit.image import Callee, Image
 from cpugate.audit.machine import Block, Flow, Machine
 
 MAX_FUNCTION_BLOCKS = 20_000
-_BLOCK_BYTES = 256
+_BLOCK_BYTES, _WINDOW_BYTES = 256, 2048
 _FAILS = re.compile(
     r"abort|_+(stack_chk_fail|assert\w*|cxa_(re)?throw|Unwind_Resume|CxxThrowException)"
     r"|_ZSt\d+(__throw_|terminate).*"
@@ -36,6 +36,7 @@ class Program:
         self.budget = 0  # blocks that may yet be visited: a count, since a clock would vary
         self._blocks: dict[int, Block] = {}
         self._stubs: dict[int, Callee] = {}
+        self._window, self._window_start = b"", 0
 
     def block(self, address: int) -> Block:
         found = self._blocks.get(address)
@@ -45,7 +46,14 @@ class Program:
         return found
 
     def _code(self, address: int) -> bytes:
-        return self.image.read(address, min(_BLOCK_BYTES, self.image.code_left(address)))
+        # The next block nearly always lies close after the last.
+        at = address - self._window_start
+        if not 0 <= at <= len(self._window) - _BLOCK_BYTES:
+            self._window = self.image.read(
+                address, min(_WINDOW_BYTES, self.image.code_left(address))
+            )
+            self._window_start, at = address, 0
+        return self._window[at : at + _BLOCK_BYTES]
 
     def instruction(self, address: int) -> str:
         return self.machine.text(self._code(address), address)

@@ -5,12 +5,18 @@ from __future__ import annotations
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+import click
+
 from cpugate._text import printable
 from cpugate.cli import findings
 from cpugate.gate.report import Report
 from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN
 
 _TAGS = {INCOMPATIBLE: "failure", UNKNOWN: "error"}
+
+
+def print_report(report: Report) -> None:
+    click.echo(as_xml(report))
 
 
 def as_xml(report: Report) -> str:

@@ -59,4 +59,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    cli(prog_name="cpugate")
+    try:
+        cli(prog_name="cpugate")
+    finally:
+        gc.freeze()  # or the interpreter's last act would be to visit them all

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import time
@@ -11,7 +12,6 @@ from typing import Any
 
 import click
 
-from cpugate.cli import github, junit, table
 from cpugate.cli.output import json_option, print_json
 from cpugate.cpu.target import describe_system
 from cpugate.errors import ConfigError
@@ -20,12 +20,7 @@ from cpugate.gate.reading import Progress
 from cpugate.gate.report import Report
 from cpugate.gate.survey import Survey, gather_targets, run_survey
 
-_FORMATS: dict[str, Callable[[Report], None]] = {
-    "table": table.print_report,
-    "json": lambda report: print_json(report.to_json()),
-    "junit": lambda report: click.echo(junit.as_xml(report)),
-    "github": github.print_report,
-}
+_FORMATS = ("table", "json", "junit", "github")
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 2, 10
 _OPTIONS = (
     click.option(
@@ -48,7 +43,7 @@ _OPTIONS = (
     click.option(
         "--format",
         "form",
-        type=click.Choice(list(_FORMATS), case_sensitive=False),
+        type=click.Choice(_FORMATS, case_sensitive=False),
         default="table",
         help="How to print the report.",
     ),
@@ -87,8 +82,13 @@ def report_on(paths: tuple[str, ...], config: Config, options: dict[str, Any]) -
     )
     with _progress() as progress:
         report = run_survey(survey, parallel=True, progress=progress)
-    _FORMATS["json" if options["as_json"] else form](report)
+    if options["as_json"] or form == "json":
+        print_json(report.to_json())
+    else:
+        importlib.import_module(f"cpugate.cli.{form}").print_report(report)
     if options["junit_file"]:
+        from cpugate.cli import junit
+
         with open(options["junit_file"], "w", encoding="utf-8") as file:
             file.write(junit.as_xml(report) + "\n")
     return report
