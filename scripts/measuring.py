@@ -15,11 +15,9 @@ Command = Sequence[str | Path]
 Measure = Callable[[], float]
 
 
-def run(command: Command, **env: str | Path) -> str:
+def run(command: Command, output: int = subprocess.PIPE, /, **env: str | Path) -> str:
     environment = {**os.environ, **{name: str(value) for name, value in env.items()}}
-    return subprocess.run(
-        command, env=environment, check=True, stdout=subprocess.PIPE, text=True
-    ).stdout
+    return subprocess.run(command, env=environment, check=True, stdout=output, text=True).stdout
 
 
 def process(command: Command, **env: str | Path) -> Measure:
@@ -27,7 +25,7 @@ def process(command: Command, **env: str | Path) -> Measure:
 
     def measure() -> float:
         start = time.perf_counter()
-        run(command, **env)
+        run(command, subprocess.DEVNULL, **env)
         return time.perf_counter() - start
 
     return measure

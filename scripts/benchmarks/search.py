@@ -4,7 +4,7 @@ import mmap
 from pathlib import Path
 
 import tensorflow_files as tensorflow
-from measuring import CPUGATE, best, peak_megabytes, process, show, statement
+from measuring import CPUGATE, best, peak_megabytes, process, run, show, statement
 
 import cpugate
 from cpugate.stamp.search import MAGIC
@@ -35,7 +35,10 @@ functions = {
 }
 measures = {name: statement("f(path)", 1, f=f, path=path) for name, f in functions.items()}
 measures["cpugate strings (a process)"] = process(command)
-measures["grep (a process)"] = process(["grep", "-aocF", MAGIC[1:].decode(), path], LC_ALL="C")
+# With its output discarded, grep would stop at the first match.
+measures["grep (a process)"] = statement(
+    "run(grep, LC_ALL='C')", 1, run=run, grep=["grep", "-acF", MAGIC[1:].decode(), path]
+)
 measures["TensorFlow's reader (a process)"] = process([tensorflow.READER, path])
 show(f"{path.stat().st_size / 1e6:.0f} MB (goal: 1.2 x)", best(measures, 5), "plain read", "ms")
 print(f"  cpugate strings peaks at {memory:.0f} MB (goal: under 100)")

@@ -1,0 +1,65 @@
+"""`cpugate check` against `objdump -d` on large libraries, and against unzipping a wheel."""
+
+import os
+import subprocess
+import tempfile
+import time
+import zipfile
+from pathlib import Path
+
+from measuring import CPUGATE, Command, best, process, show
+from tensorflow_files import download
+
+WHEELS = [
+    ("tensorflow-cpu", "2.21.0", "manylinux_2_27_x86_64"),
+    ("pyarrow", "18.1.0", "manylinux_2_28_x86_64"),
+    ("faiss-cpu", "1.13.2", "manylinux_2_28_x86_64"),
+]
+LIBRARY_BYTES = range(30_000_000, 100_000_000)
+CHECK = [*CPUGATE, "check", "--target", "haswell"]
+
+
+def resident_bytes(pid: int) -> int:
+    """Of a process and all its descendants."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    except OSError:  # it has just ended
+        return 0
+    children = map(int, " ".join(lists).split())
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))
+
+
+def peak_bytes(command: Command) -> int:
+    peak = 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process.pid))
+            time.sleep(0.01)
+    return peak
+
+
+def unzip_seconds(wheel: Path) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        return process(["unzip", "-q", wheel, "-d", folder])()
+
+
+wheels = [download(*each) for each in WHEELS]
+for wheel in wheels:
+    with zipfile.ZipFile(wheel) as archive:
+        for member in (each for each in archive.infolist() if each.file_size in LIBRARY_BYTES):
+            # Alone in a folder, so that `check` finds no dependency to audit as well.
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(archive.extract(member, folder))
+                commands = {"check": [*CHECK, path], "objdump -d": ["objdump", "-d", path]}
+                seconds = best({name: process(each) for name, each in commands.items()}, 3)
+            show(
+                f"{path.name}, {member.file_size / 1e6:.0f} MB (goal: 20 x)", seconds, "check", "ms"
+            )
+
+seconds = best(
+    {"check": process([*CHECK, wheels[0]]), "unzip": lambda: unzip_seconds(wheels[0])}, 3
+)
+show(f"{wheels[0].name} (goal: 2 x)", seconds, "unzip", "ms")
+memory = peak_bytes([*CHECK, wheels[0]]) / 1e6
+print(f"  check peaks at {memory:.0f} MB in all processes (goal: under 1000)")
