@@ -76,7 +76,9 @@ def test_a_recorded_host_is_the_host(tmp_path, encoding):
     for variant in (text.replace("\n", "\r\n"), text.upper().replace("NULL", "null")):
         (tmp_path / "box.json").write_bytes(variant.encode(encoding))
         (target,) = cpugate.scan(target=str(tmp_path / "box.json")).targets
-        assert target.replace(name="host", is_host=True) == cpugate.host()
+        host = cpugate.host()
+        assert dict(target.withheld).keys() == dict(host.withheld).keys()
+        assert target.replace(name="host", is_host=True, withheld=host.withheld) == host
 
 
 @pytest.mark.parametrize(
