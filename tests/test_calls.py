@@ -22,6 +22,7 @@ C_PAIR = "struct pair { uint8_t tag; double xy[2]; int16_t z; }"
 KERNELS = {
     **{f"call::{t}({t} x) -> {t}": f"r->{t} = a[0].{t}" for t in PRIMITIVES},
     "call::nothing()": "",
+    "call::decay(f32 x, f32 lambda, i32 steps = 1)": "",
     "call::address(f32[n] x) -> u64": "r->u64 = (uintptr_t)a[0].array.data",
     "call::mix(i32 x, i32 y = 7, f32 z = 0.5) -> f64": """
         r->f64 = a[0].i32 * 100 + a[1].i32 + a[2].f32""",
@@ -81,6 +82,7 @@ def test_floats_round_as_numpy_does(ops):
 def test_keywords_and_defaults(ops):
     assert [ops.mix(1), ops.mix(1, z=0.25), ops.mix(z=0, y=2, x=3)] == [107.5, 107.25, 302]
     assert str(inspect.signature(ops.mix)) == "(x, y=7, z=0.5)"
+    assert str(inspect.signature(ops.decay)) == "(x, lambda, /, steps=1)"
     assert pickle.loads(pickle.dumps(ops.mix)) is ops.mix
 
 

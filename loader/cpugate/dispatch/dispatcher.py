@@ -157,14 +157,17 @@ class Dispatcher:
         from inspect import Parameter, Signature
         from keyword import iskeyword
 
+        parameters = self.schema.parameters
+        # Python can't write `lambda=`, so that one and those before it go by position.
+        last = max((at for at, each in enumerate(parameters) if iskeyword(each.name)), default=-1)
         return Signature(
             [
                 Parameter(
-                    each.name + "_" * iskeyword(each.name),
-                    Parameter.POSITIONAL_OR_KEYWORD,
+                    each.name,
+                    Parameter.POSITIONAL_OR_KEYWORD if at > last else Parameter.POSITIONAL_ONLY,
                     default=each.default.value if each.default else Parameter.empty,
                 )
-                for each in self.schema.parameters
+                for at, each in enumerate(parameters)
             ]
         )
 
