@@ -24,7 +24,7 @@ def make_binder(schema: Schema, parameters: tuple[Parameter, ...] | None = None)
 
 
 class _Row:
-    """One `Parameter` of binder.h."""
+    """One `Parameter` of binder.h. `read_parameter` takes these attributes in their order."""
 
     def __init__(self, name: str, kind: Type | Array | None, names: list[str]) -> None:
         self.name, self.text = name, str(kind)
