@@ -42,8 +42,7 @@ def without_fallbacks(functions: Sequence[Function]) -> list[Function]:
 
 def every_use(functions: Sequence[Function]) -> dict[str, Finding]:
     """The needs of a file that checks nothing: all that it uses."""
-    used = features_in(frozenset().union(*(function.traits for function in functions)))
-    return {name: Finding(_having(functions, name), len(functions)) for name in used}
+    return {name: Finding(_having(functions, name), len(functions)) for name in _used(functions)}
 
 
 def is_rare(finding: Finding) -> bool:
@@ -58,11 +57,10 @@ def widespread(
     functions = [function for function in every if function.address not in chosen]
     if len(functions) < (1 - MOST_CHOSEN) * len(every):
         return {}
-    used = every_use(functions).keys()
     ordinary = [function for function in functions if ARITHMETIC not in function.traits]
     found = {}
     # AVX goes first: it changes every vector instruction, so it is the plainest to see.
-    for name in sorted(table.best_first(used), key=lambda name: name != "avx"):
+    for name in sorted(table.best_first(_used(functions)), key=lambda name: name != "avx"):
         if name == "avx":
             # Kernels must agree: a library of nothing else has them in both encodings.
             finding = _replaces_older_form(functions, name) and _replaces_older_form(ordinary, name)
@@ -79,6 +77,10 @@ def widespread(
             # These are behind a check, so whatever else they use proves nothing.
             ordinary = [function for function in ordinary if name not in function.traits]
     return found
+
+
+def _used(functions: Sequence[Function]) -> frozenset[str]:
+    return features_in(frozenset().union(*(function.traits for function in functions)))
 
 
 def _having(functions: Sequence[Function], trait: str) -> list[Function]:

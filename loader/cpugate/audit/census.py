@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from cpugate.audit.image import Image
-from cpugate.audit.machine import INVALID, PROBE, Flow, features_in
+from cpugate.audit.machine import INVALID, PROBE, features_in
 from cpugate.audit.program import Graph, Program
 from cpugate.errors import FileError
 
@@ -111,7 +111,6 @@ def _unlisted(program: Program, roots: list[int]) -> Iterator[Function]:
 
 def _passed_on(program: Program, graph: Graph) -> list[int]:
     """The addresses that a function takes, unless it may have a jump table among them."""
-    nodes = graph.values()
-    if any(n.block.flow is Flow.JUMP and not (n.block.target or n.block.slot) for n in nodes):
+    if any(node.block.may_be_a_switch for node in graph.values()):
         return []
     return [taken for address in graph for taken in program.functions_taken(address)]

@@ -42,6 +42,10 @@ class Block(NamedTuple):
     target: int = 0  # of a direct transfer
     slot: int = 0  # the pointer that an indirect one goes through
 
+    @property
+    def may_be_a_switch(self) -> bool:
+        return self.flow is Flow.JUMP and not (self.target or self.slot)
+
 
 class Machine(Protocol):
     def survey(self, code: bytes) -> frozenset[str]:

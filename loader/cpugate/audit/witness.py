@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cpugate.audit.census import Function
-from cpugate.audit.machine import INVALID, Flow
+from cpugate.audit.machine import INVALID
 from cpugate.audit.paths import first_use
 from cpugate.audit.program import Graph, Program
 
@@ -35,7 +35,7 @@ def _use_in_a_switch(program: Program, graph: Graph, start: int, feature: str) -
     """Only a jump table leads to the cases, so read the function straight through."""
     blocks = [node.block for node in graph.values()]
     bounds = program.image.function_at(start)
-    if not bounds or not any(b.flow is Flow.JUMP and not (b.target or b.slot) for b in blocks):
+    if not bounds or not any(block.may_be_a_switch for block in blocks):
         return 0
     # The table may follow the function's code.
     tables = (at for block in blocks for at in block.references if start < at < bounds.stop)

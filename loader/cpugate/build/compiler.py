@@ -18,7 +18,7 @@ from cpugate.cpu.features import FAMILIES
 from cpugate.errors import BuildError, ConfigError
 from cpugate.stamp import macros
 from cpugate.stamp.facts import Stamp
-from cpugate.stamp.reading import read_stamp
+from cpugate.stamp.reading import families_in, read_stamp, system_in
 
 _IDENTITY = "__SIZEOF_POINTER__ __GNUC__ __GNUC_MINOR__ __clang_major__ __clang_minor__ __MINGW32__"
 # These choose the architecture or the ABI, where other -m flags choose a CPU.
@@ -55,7 +55,7 @@ def identify(command: Sequence[str], flags: Sequence[str] = ()) -> Compiler:
     probe = (*(word for word in command if not chooses_cpu(word)), *_platform_flags(flags))
     done = _preprocess(probe)
     defined = _definitions(done.stdout)
-    families = [f for f, names in macros.FAMILY_MACROS.items() if defined.keys() & names.split()]
+    families = families_in(defined)
     if done.returncode or len(families) != 1:
         raise BuildError(
             f"{shlex.join(probe)} is no C compiler for one architecture that cpugate knows"
@@ -65,11 +65,10 @@ def identify(command: Sequence[str], flags: Sequence[str] = ()) -> Compiler:
     order = "big" if defined.get("__BYTE_ORDER__") == "4321" else "little"
     name = "clang" if "__clang__" in defined else "gcc" if "__GNUC__" in defined else "msvc"
     parts = {"clang": "__clang_major__ __clang_minor__", "gcc": "__GNUC__ __GNUC_MINOR__"}
-    systems = macros.SYSTEM_MACROS
     return Compiler(
         probe,
         architecture_of(families[0], 8 * int(size), order),
-        next((systems[macro] for macro in systems if defined.get(macro, "0") != "0"), ""),
+        system_in(defined),
         name,
         tuple(int(defined[macro]) for macro in parts.get(name, "_MSC_VER").split()),
         name == "msvc" or _is_cl(command),

@@ -10,7 +10,7 @@ from cpugate._text import parse_version
 from cpugate.cpu.architectures import architecture_of
 from cpugate.cpu.detect import detect
 from cpugate.cpu.features import FAMILIES, feature_table
-from cpugate.cpu.target import System, Target
+from cpugate.cpu.target import SYSTEM_SPELLINGS, System, Target
 from cpugate.errors import ConfigError
 
 _detected: Target | None = None
@@ -60,8 +60,7 @@ def _disabled(target: Target, spellings: str, why: str) -> Target:
 
 
 def _system() -> System:
-    names = {"win32": "windows", "darwin": "macos"}
-    name = names.get(sys.platform, sys.platform.rstrip("0123456789"))
+    name = SYSTEM_SPELLINGS.get(sys.platform, sys.platform.rstrip("0123456789"))
     libc, version = "", ""
     if name == "linux":
         try:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
 SYSTEMS = ("linux", "windows", "macos", "android", "ios", "freebsd", "netbsd", "openbsd", "cygwin")
+SYSTEM_SPELLINGS = {"darwin": "macos", "win32": "windows"}
 C_LIBRARIES = ("glibc", "musl")
 
 
@@ -40,7 +41,7 @@ def describe_system(
     os: str = "", libc: str = "", page_size: int = 0, float_abi: str = ""
 ) -> System:
     """A system from a user's words: "Linux", "glibc 2.28", 65536, "hard"."""
-    os = {"darwin": "macos", "win32": "windows"}.get(os.lower(), os.lower())
+    os = SYSTEM_SPELLINGS.get(os.lower(), os.lower())
     name, _, version = libc.lower().replace("-", " ").strip().partition(" ")
     for kind, value, known in (
         ("operating system", os, SYSTEMS),

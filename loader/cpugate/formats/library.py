@@ -59,3 +59,7 @@ class Library(Frozen):
     inference: Inference | None = None  # None: not audited
     members: tuple[tuple[str, Library], ...] = ()  # of a static archive
     damage: str = ""
+
+    @property
+    def arch(self) -> str:
+        return self.architecture.name if self.architecture else ""

@@ -27,6 +27,10 @@ def is_named_like_a_library(path: str) -> bool:
     return any(part in _LOADABLE for part in parts)
 
 
+def is_named_like_a_wheel(path: str) -> bool:
+    return path.lower().endswith(".whl")
+
+
 def is_named_like_a_module(path: str) -> bool:
     suffix = split_suffix(os.path.basename(path))[1][1:].lower()
     return suffix.startswith((*_PYTHON_TAGS, "pyd"))

@@ -16,7 +16,7 @@ from cpugate.cpu.architectures import architecture_named
 from cpugate.cpu.target import System
 from cpugate.errors import FileError
 from cpugate.formats.library import Library
-from cpugate.formats.names import is_named_like_a_library
+from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
 from cpugate.formats.read import HEAD_BYTES, Auditor, may_be_binary, read_file
 
 MAX_MEMBERS = 200_000
@@ -71,12 +71,12 @@ def platform_of(tag: str) -> Platform | None:
 def read_wheel(path: str) -> Wheel | None:
     """The wheel at `path`, with the members that may be binaries; None for any other zip file."""
     try:
-        if _is_named_like_a_wheel(path):
+        if is_named_like_a_wheel(path):
             _require_few_members(_claimed_members(path))
         with zipfile.ZipFile(path) as archive:
             listed = [info for info in archive.infolist() if not info.is_dir()]
             metadata = [i for i in listed if re.fullmatch(r"[^/]+\.dist-info/WHEEL", i.filename)]
-            if not metadata and not _is_named_like_a_wheel(path):
+            if not metadata and not is_named_like_a_wheel(path):
                 return None
             _require_limits(listed, os.path.getsize(path))
             tags = _tags(path, archive, metadata)
@@ -84,7 +84,7 @@ def read_wheel(path: str) -> Wheel | None:
     except FileError:
         raise
     except Exception as error:  # zipfile lets its decompressors' errors through
-        if _is_named_like_a_wheel(path):
+        if is_named_like_a_wheel(path):
             raise FileError(f"a damaged wheel: {cause(error)}") from error
         return None
     placed = tuple((info, _installed_path(info.filename)) for info in members)
@@ -112,10 +112,6 @@ def read_members(
             return list(map(read, members))
     except (OSError, zipfile.BadZipFile) as error:
         return [(Library(damage=f"can't be unpacked: {cause(error)}"),)] * len(members)
-
-
-def _is_named_like_a_wheel(path: str) -> bool:
-    return path.lower().endswith(".whl")
 
 
 def _claimed_members(path: str) -> int:
@@ -146,7 +142,7 @@ def _require_limits(listed: list[zipfile.ZipInfo], packed_size: int) -> None:
 def _tags(path: str, archive: zipfile.ZipFile, metadata: list[zipfile.ZipInfo]) -> list[str]:
     """Installers go by the file's name. A renamed wheel still has its tags inside."""
     fields = os.path.basename(path).lower().removesuffix(".whl").split("-")
-    if _is_named_like_a_wheel(path) and len(fields) >= 5:
+    if is_named_like_a_wheel(path) and len(fields) >= 5:
         return fields[-1].split(".")
     text = archive.open(metadata[0]).read(65536).decode("latin-1") if metadata else ""
     tags = re.findall(r"^tag: *\S+-(\S+)", text.lower(), re.MULTILINE)

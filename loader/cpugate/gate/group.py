@@ -76,8 +76,7 @@ def matches(binary: Binary, target: Target, group: Group) -> bool:
 
 def platform_text(binary: Binary, group: Group) -> str:
     library = binary.library
-    arch = library.architecture.name if library.architecture else ""
-    return " ".join(filter(None, (arch, library.system.os, *sorted(_libcs(group)))))
+    return " ".join(filter(None, (library.arch, library.system.os, *sorted(_libcs(group)))))
 
 
 def _libcs(group: Group) -> set[str]:

@@ -26,8 +26,7 @@ class FileResult(Frozen):
 
     @property
     def arch(self) -> str | None:
-        architecture = self.closure.root.library.architecture
-        return architecture.name if architecture else None
+        return self.closure.root.library.arch or None
 
 
 class Outcome(Frozen):

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from cpugate._files import cause, open_regular
 from cpugate._frozen import Frozen
 from cpugate.errors import ConfigError, FileError
-from cpugate.formats.names import is_named_like_a_library
+from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
 from cpugate.formats.read import HEAD_BYTES, may_be_binary
 
 
@@ -79,7 +79,7 @@ def _walk(top: str, ignore: Sequence[str], visited: set[str]) -> Iterator[Found]
 
 
 def _file(path: str, named: bool) -> Iterator[Found]:
-    is_wheel = path.lower().endswith(".whl")
+    is_wheel = is_named_like_a_wheel(path)
     expected = named or is_wheel or is_named_like_a_library(path)
     try:
         with open_regular(path) as file:

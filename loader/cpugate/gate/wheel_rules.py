@@ -28,12 +28,12 @@ def contradictions(
             yield from _not_pure(binaries)
             continue
         for family in families:
-            yield from _lacking(platform, [each.root for each in family if _arch(each.root)])
+            yield from _lacking(platform, [each.root for each in family if each.root.library.arch])
         # A helper that lacks a slice is not found from that slice of a build.
         for closure in (each for family in families for each in family if each.missing):
             names = {os.path.basename(name) for name in closure.missing}
             helper = [each for each in binaries if os.path.basename(each.path) in names]
-            if _arch(closure.root) in platform.architectures:
+            if closure.root.library.arch in platform.architectures:
                 yield from _lacking(platform, helper)
         for binary in binaries:
             for message in _too_demanding(platform, binary, targets):
@@ -47,7 +47,7 @@ def late_systems(platforms: Sequence[Platform], binaries: Sequence[Binary]) -> I
     for platform in platforms:
         for binary in binaries:
             # No ARM Mac is older than macOS 11, and from there on tags count major versions.
-            oldest = max(platform.minimum_os, (11, 0) if _arch(binary) == "aarch64" else ())
+            oldest = max(platform.minimum_os, (11, 0) if binary.library.arch == "aarch64" else ())
             minimum = binary.library.minimum_os
             if platform.minimum_os and minimum > oldest:
                 message = (
@@ -56,12 +56,8 @@ def late_systems(platforms: Sequence[Platform], binaries: Sequence[Binary]) -> I
                 yield Reason(CODE, message, binary.path)
 
 
-def _arch(binary: Binary) -> str:
-    return binary.library.architecture.name if binary.library.architecture else ""
-
-
 def _kinds(binaries: Sequence[Binary]) -> list[str]:
-    return sorted({f"{_arch(binary)} {binary.library.system.os}" for binary in binaries})
+    return sorted({f"{binary.library.arch} {binary.library.system.os}" for binary in binaries})
 
 
 def _not_pure(binaries: Sequence[Binary]) -> Iterator[Reason]:
@@ -87,11 +83,11 @@ def _lacking(platform: Platform, family: Sequence[Binary]) -> Iterator[Reason]:
 
 def _too_demanding(platform: Platform, binary: Binary, targets: Sequence[Target]) -> Iterator[str]:
     library = binary.library
-    if _arch(binary) not in platform.architectures:
+    if library.arch not in platform.architectures:
         return
     for _, message in platform_rules.system_refusals(library.system, platform.system):
         yield f"does not fit it: {message}"
     # A manylinux tag promises every later glibc. A target that names its own decides instead.
-    open_ended = any(t.arch == _arch(binary) and not t.system.libc_version for t in targets)
+    open_ended = any(t.arch == library.arch and not t.system.libc_version for t in targets)
     if library.executable_stack and platform.system.libc == "glibc" and open_ended:
         yield platform_rules.EXECUTABLE_STACK

@@ -82,9 +82,10 @@ def _namespace(name: str, found: list[Catalog]) -> list[Fate]:
     listed = [fate for operator in operators for fate in _operator(operator, found)]
     # A file that is chosen for any of the operators is chosen.
     ranked = sorted(listed, key=lambda each: (CHOSEN, FALLBACK, SHADOWED, REFUSED).index(each.fate))
-    return list(
-        {each.path: next(f for f in ranked if f.path == each.path) for each in ranked}.values()
-    )
+    best: dict[str, Fate] = {}
+    for each in ranked:
+        best.setdefault(each.path, each)
+    return list(best.values())
 
 
 def _ranked(

@@ -44,7 +44,7 @@ def read_stamp(records: Sequence[str], architecture: Architecture) -> Stamp:
             problems.append(str(error))
         if not is_guarded and macros.TF_VERSION_RECORD in table:
             units += count
-        system = system or _system(table)
+        system = system or system_in(table)
     close = feature_table(architecture.family).with_prerequisites
     return Stamp(
         units,
@@ -71,17 +71,20 @@ def _split(records: Sequence[str]) -> list[tuple[Table, int]]:
     return [(dict(record.partition("=")[::2] for record in run), n) for run, n in counts.items()]
 
 
-def _belongs(table: Table, architecture: Architecture) -> bool:
-    families = [
+def families_in(table: Table) -> list[str]:
+    return [
         family
         for family, names in macros.FAMILY_MACROS.items()
         if not table.keys().isdisjoint(names.split())
     ]
+
+
+def _belongs(table: Table, architecture: Architecture) -> bool:
     order = _BYTE_ORDERS.get(table.get("__BYTE_ORDER__", ""), architecture.byte_order)
-    return order == architecture.byte_order and families in ([], [architecture.family])
+    return order == architecture.byte_order and families_in(table) in ([], [architecture.family])
 
 
-def _system(table: Table) -> str:
+def system_in(table: Table) -> str:
     names = macros.SYSTEM_MACROS
     return next((names[macro] for macro in names if table.get(macro, "0") != "0"), "")
 
