@@ -219,6 +219,7 @@ def test_a_million_calls_leak_nothing(ops):
                 except cpugate.Error:
                     pass
         gc.collect()
+        sys._clear_type_cache()  # it keeps a varying number of the names that C code looks up
         return sys.getallocatedblocks(), [
             sys.getrefcount(each) for each in (F32, wrong, big, exported)
         ]
