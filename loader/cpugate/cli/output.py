@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -58,6 +59,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Styled | str]])
     _terminal().print(table)
 
 
+@cache
 def _terminal() -> Console:
     from rich.console import Console
 

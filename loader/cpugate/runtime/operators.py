@@ -62,7 +62,9 @@ def _register(name: str) -> None:
         record = first.record
 
         def builds_of(offer: Offer) -> list[PluginBuild]:
-            pairs = zip(offer.order, keys_of(offer.order), strict=True)
+            keys = keys_of(offer.order)
+            debug(f"{name}: from {offer.catalog.folder}, trying {', '.join(keys)}")
+            pairs = zip(offer.order, keys, strict=True)
             return [PluginBuild(path, key, record, verdicts, target) for path, key in pairs]
 
         schema = parse_schema(record.schema)
@@ -90,7 +92,6 @@ def _serving_offers(name: str, verdicts: dict[str, Verdict], target: Target) -> 
             raise SchemaError(offer.clash)
         verdicts.update(offer.verdicts)
         if offer.order:
-            debug(f"{name}: from {offer.catalog.folder}, trying {', '.join(keys_of(offer.order))}")
             yield offer
 
 
