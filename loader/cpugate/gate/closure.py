@@ -56,7 +56,8 @@ def resolve_closure(root: Binary, shelf: Shelf) -> Closure:
             names.add(key)
             binary = _find(name, chain, shelf)
             if binary is None:
-                missing += [] if name.startswith(_RUNTIME) else [name]
+                if not name.startswith(_RUNTIME):
+                    missing.append(name)
             elif os.path.normpath(binary.path) not in paths:
                 paths.add(os.path.normpath(binary.path))
                 names.add(_loaded_as(binary.library.linkage.own_name, root.library))
