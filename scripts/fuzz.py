@@ -14,15 +14,15 @@ import atheris
 
 with atheris.instrument_imports(include=["cpugate"]):
     from cpugate import SchemaError, platform_strings, types
-    from cpugate.cpu.named import named_target
+    from cpugate.cache import facts, files
+    from cpugate.dependencies.closure import Binary, Closure
     from cpugate.dispatch.binding import make_binder
     from cpugate.formats.library import ELF, LIBRARY, Library
-    from cpugate.gate.closure import Binary, Closure
     from cpugate.gate.judge import judge
-    from cpugate.runtime import cache_format
     from cpugate.stamp import macros
     from cpugate.stamp.reading import read_stamp
     from cpugate.stamp.search import MAGIC
+    from cpugate.targets.named import named_target
 
 TARGETS = [named_target(name) for name in ("haswell", "graviton3", "armv7", "power9le")]
 TYPES = [
@@ -43,7 +43,7 @@ RECORDS = [
         "CPUGATE_OP=a::b(f32[n] x)@(f32[_]) -> void@a.c:1",
     ),
 ]
-CACHED = {"a.so": ((1, 2, 3, 4, 5), ("a::b",), cache_format.encode_facts((Library(ELF, LIBRARY),)))}
+CACHED = {"a.so": ((1, 2, 3, 4, 5), ("a::b",), facts.encode_facts((Library(ELF, LIBRARY),)))}
 scratch = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115
 
 
@@ -60,7 +60,7 @@ def fuzz_records(data: bytes) -> None:
             ELF, LIBRARY, target.architecture, stamp=read_stamp(records, target.architecture)
         )
         judge(Closure(Binary("a.so", library)), target)
-        assert cache_format.decode_facts(cache_format.encode_facts((library,))) == (library,)
+        assert facts.decode_facts(facts.encode_facts((library,))) == (library,)
 
 
 def fuzz_schemas(data: bytes) -> None:
@@ -84,16 +84,16 @@ def fuzz_types(data: bytes) -> None:
 def fuzz_cache(data: bytes) -> None:
     """`data` is damage to a sound file: its length, and the bits that flip. Given the whole file,
     atheris would forge the checksum, and `marshal` is not safe against that."""
-    sound = cache_format.encode_entries(CACHED).ljust(len(data), b"\0")
+    sound = files.encode_entries(CACHED).ljust(len(data), b"\0")
     damaged = bytes(byte ^ flips for byte, flips in zip(sound, data, strict=False))
-    assert cache_format.decode_entries(damaged) in ({}, CACHED)
+    assert files.decode_entries(damaged) in ({}, CACHED)
 
 
 SUBJECTS = {
     "records": (fuzz_records, [b"".join(MAGIC + each.encode() for each in RECORDS)]),
     "schemas": (fuzz_schemas, [each.encode() for each in SCHEMAS]),
     "types": (fuzz_types, [each.encode() for each in TYPES]),
-    "cache": (fuzz_cache, [bytes(len(cache_format.encode_entries(CACHED)))]),
+    "cache": (fuzz_cache, [bytes(len(files.encode_entries(CACHED)))]),
 }
 
 if __name__ == "__main__":

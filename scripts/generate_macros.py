@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from cpugate._text import dotted
-from cpugate.cpu.features import FAMILIES
+from cpugate.cpu.features import ISAS
 from cpugate.stamp import macros
 
 HEADER = Path(__file__).parent.parent / "loader/cpugate/include/cpugate/stamp_macros.h"
@@ -14,10 +14,10 @@ def define_list(name: str, members: list[str]) -> str:
     return " \\\n    ".join([f"#define {name}", *(f"CPUGATE_R_{macro}" for macro in members)])
 
 
-def define_lists(kind: str, family: str) -> list[str]:
+def define_lists(kind: str, isa: str) -> list[str]:
     return [
-        define_list(f"CPUGATE_TF_{kind}_", macros.tensorflow_list(family)),
-        define_list(f"CPUGATE_OWN_{kind}_", macros.own_list(family)),
+        define_list(f"CPUGATE_TF_{kind}_", macros.tensorflow_list(isa)),
+        define_list(f"CPUGATE_OWN_{kind}_", macros.own_list(isa)),
     ]
 
 
@@ -27,7 +27,7 @@ def generate() -> str:
         f'#define CPUGATE_TF_VERSION_ "{macros.TF_VERSION_RECORD}={dotted(macros.TF_VERSION)}"',
         f'#define CPUGATE_OWN_VERSION_ "{macros.OWN_VERSION_RECORD}={dotted(macros.OWN_VERSION)}"',
     ]
-    written = set().union(*map(macros.known_macros, FAMILIES))
+    written = set().union(*map(macros.known_macros, ISAS))
     for macro in sorted(written - {macros.TF_VERSION_RECORD, macros.OWN_VERSION_RECORD}):
         lines += [
             f"#ifdef {macro}",
@@ -36,9 +36,9 @@ def generate() -> str:
             f"#define CPUGATE_R_{macro}",
             "#endif",
         ]
-    for index, family in enumerate(FAMILIES):
-        condition = " || ".join(f"defined({m})" for m in macros.FAMILY_MACROS[family].split())
-        lines += [f"#{'elif' if index else 'if'} {condition}", *define_lists("FAMILY", family)]
+    for index, isa in enumerate(ISAS):
+        condition = " || ".join(f"defined({m})" for m in macros.ISA_MACROS[isa].split())
+        lines += [f"#{'elif' if index else 'if'} {condition}", *define_lists("FAMILY", isa)]
     lines += ["#else", *define_lists("FAMILY", ""), "#endif", *define_lists("GENERIC", "generic")]
     return "\n".join(lines) + "\n"
 

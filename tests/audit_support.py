@@ -8,8 +8,8 @@ from pathlib import Path
 
 from cpugate.audit.inference import infer
 from cpugate.cpu.features import feature_table
-from cpugate.cpu.named import named_target
 from cpugate.formats.read import read_file
+from cpugate.targets.named import named_target
 from support import compile_to, run, tool
 
 ARM = "aarch64-linux-gnu-gcc"
@@ -49,7 +49,7 @@ def evidence(path, feature):
 def needs(path):
     (library,) = read_file(str(path), infer)
     assert library.inference.problem == ""
-    table = feature_table(library.architecture.family)
+    table = feature_table(library.architecture.isa)
     found = table.with_prerequisites(each.feature for each in library.inference.needs)
     return found - set(library.architecture.baseline.split())
 

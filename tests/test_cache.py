@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from cpugate.runtime import cache_format
+from cpugate.cache import files as cache_format
 from specimens import library, plugin, with_plugins
 
 # The value, and whether any header had to be parsed.

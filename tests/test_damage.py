@@ -11,7 +11,7 @@ import pytest
 
 import cpugate
 from cpugate._files import Region
-from cpugate.formats import wheel as wheel_format
+from cpugate.containers import wheel as wheel_format
 from cpugate.stamp.search import MAGIC, MAX_RECORDS, find_records
 from specimens import PLAIN, VECTORS, dll, dylib, library, wheel
 from support import cli, cli_json, compile_to, run, tool

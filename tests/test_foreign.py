@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import cpugate
-from cpugate.cpu.named import named_target
+from cpugate.targets.named import named_target
 from support import INCLUDE, ROOT, cli, lacking, run, tool
 
 PROBE = """

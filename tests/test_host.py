@@ -9,10 +9,10 @@ import pytest
 import cpugate
 from cpugate.cpu.architectures import ARCHITECTURES
 from cpugate.cpu.detect import detect
-from cpugate.cpu.features import FAMILIES, feature_table
-from cpugate.cpu.labels import LABELS, words
-from cpugate.cpu.named import named_target, target_names
+from cpugate.cpu.features import ISAS, feature_table
 from cpugate.cpu.target import System
+from cpugate.targets.labels import LABELS, words
+from cpugate.targets.named import named_target, target_names
 from support import cli, cli_json, python, run, tool
 
 
@@ -144,10 +144,10 @@ def test_32_bit_arm_reads_its_version_from_the_platform():
     assert pi_zero == named_target("raspberry-pi-zero").features
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_prerequisites_come_before_their_dependants(family):
-    names = list(feature_table(family).rows)
-    for index, row in enumerate(feature_table(family).rows.values()):
+@pytest.mark.parametrize("isa", ISAS)
+def test_prerequisites_come_before_their_dependants(isa):
+    names = list(feature_table(isa).rows)
+    for index, row in enumerate(feature_table(isa).rows.values()):
         assert set(row.requires.split()) <= set(names[:index]), row.name
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from cpugate.build.compiler import identify
 from cpugate.build.cpu_flags import cpu_flags
-from cpugate.cpu.models import ALIASES
-from cpugate.cpu.named import named_target, target_names
-from cpugate.cpu.resolve import resolve_name
-from cpugate.gate.survey import verdict_on
+from cpugate.scanning.scan import verdict_on
+from cpugate.targets.models import ALIASES
+from cpugate.targets.named import named_target, target_names
+from cpugate.targets.resolve import resolve_name
 from support import STAMP, compile_to, run, tool
 
 COMPILERS = {

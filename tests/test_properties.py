@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 import cpugate
 from cpugate import _native
 from cpugate.cpu.features import feature_table
-from cpugate.cpu.named import named_target
+from cpugate.dependencies.closure import Binary, Closure
 from cpugate.formats.library import ELF, LIBRARY, Library
 from cpugate.gate.choose import choose
-from cpugate.gate.closure import Binary, Closure
 from cpugate.gate.judge import judge
 from cpugate.stamp import search
 from cpugate.stamp.facts import Stamp
 from cpugate.stamp.search import MAGIC
+from cpugate.targets.named import named_target
 from cpugate.types import parse, parse_schema
 from cpugate.types.base import PRIMITIVE_NAMES
 

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import jsonschema
 import pytest
 
-from cpugate.cli import surveying
+from cpugate.cli import scan_options
 from cpugate.stamp.search import MAGIC
 from specimens import VECTORS, dll, library, plugin, wheel
 from support import ROOT, cli, cli_json
@@ -124,8 +124,8 @@ def test_a_closed_pipe_ends_quietly():
 
 
 def test_a_long_run_shows_progress_on_stderr(monkeypatch, capsys):
-    monkeypatch.setattr(surveying, "_QUIET_SECONDS", 0)
-    with surveying._progress() as progress:
+    monkeypatch.setattr(scan_options, "_QUIET_SECONDS", 0)
+    with scan_options._progress() as progress:
         progress(100 << 20, 300 << 20)
     assert capsys.readouterr() == ("", "cpugate: read 100 of 300 MB\n")
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from cpugate.cpu.resolve import resolve_name
+from cpugate.targets.resolve import resolve_name
 from support import cli, compile_to, tool
 
 

@@ -6,11 +6,11 @@ import sys
 import pytest
 
 import cpugate
-from cpugate.cpu.features import FAMILIES, feature_table
-from cpugate.cpu.resolve import resolve_name
+from cpugate.cpu.features import ISAS, feature_table
 from cpugate.formats.read import read_file
-from cpugate.gate.survey import verdict_on
+from cpugate.scanning.scan import verdict_on
 from cpugate.stamp import macros
+from cpugate.targets.resolve import resolve_name
 from support import INCLUDE, ROOT, STAMP, compile_to, gcc10, run, tool
 
 CODE = "int answer(void) { return 42; }\n"
@@ -30,16 +30,16 @@ def test_the_generated_lists_are_up_to_date():
     assert generated == (INCLUDE / "cpugate/stamp_macros.h").read_text()
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_every_macro_is_either_a_need_or_information(family):
+@pytest.mark.parametrize("isa", ISAS)
+def test_every_macro_is_either_a_need_or_information(isa):
     def words(table):
-        return set(f"{table.get(family, '')} {table['generic']}".split())
+        return set(f"{table.get(isa, '')} {table['generic']}".split())
 
-    needs = {macro for row in feature_table(family).rows.values() for macro in row.macros.split()}
-    platform = {*" ".join(macros.FAMILY_MACROS.values()).split(), *macros.SYSTEM_MACROS}
+    needs = {macro for row in feature_table(isa).rows.values() for macro in row.macros.split()}
+    platform = {*" ".join(macros.ISA_MACROS.values()).split(), *macros.SYSTEM_MACROS}
     records = {macros.TF_VERSION_RECORD, macros.OWN_VERSION_RECORD, macros.GUARDED_RECORD}
     information, numbers = words(macros.INFORMATION), words(macros.NUMBERS)
-    assert macros.known_macros(family) - records == needs | numbers | platform | information
+    assert macros.known_macros(isa) - records == needs | numbers | platform | information
     assert (needs | numbers) & information <= {"__i686__"}  # a need only on x86
 
 
@@ -58,10 +58,10 @@ def test_the_records_are_the_compilers_own_macros(cc, flag, tmp_path):
     path = compile_to(tmp_path / "a.so", CODE, flag, cc=cc)
     printed = run(tool(cc), flag, "-dM", "-E", "-x", "c", "/dev/null").stdout
     defined = dict(re.findall(r"#define (\S+) (.*)", printed))
-    family = read_file(str(path))[0].architecture.family
+    isa = read_file(str(path))[0].architecture.isa
 
     def records(listed):
-        names = [name for name in listed(family) + listed("generic") if name in defined]
+        names = [name for name in listed(isa) + listed("generic") if name in defined]
         return [f"{name}={defined.get(defined[name], defined[name])}" for name in names]
 
     assert cpugate.platform_strings(path) == [

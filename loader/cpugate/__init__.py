@@ -1,14 +1,16 @@
 """Ship several CPU builds of a native library, and load only the best one that runs."""
 
+import sys as _sys
+
 from cpugate._lock import LOCK as _LOCK
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cpugate import ops, types
     from cpugate.build.flags import get_include
-    from cpugate.cpu.host import host
+    from cpugate.discovery.sources import add_plugin_folder
     from cpugate.dispatch.declared import Op, declare
     from cpugate.dispatch.factory import op_factory
     from cpugate.dispatch.observers import Observer
@@ -25,11 +27,11 @@ if TYPE_CHECKING:
         SchemaError,
         UnknownOperatorError,
     )
-    from cpugate.gate.survey import scan
-    from cpugate.runtime.libraries import find_library, load_library
-    from cpugate.runtime.modules import import_module
-    from cpugate.runtime.sources import add_plugin_folder
+    from cpugate.loading.libraries import find_library, load_library
+    from cpugate.loading.modules import import_module
+    from cpugate.scanning.scan import scan
     from cpugate.stamp.search import platform_strings
+    from cpugate.targets.host import host
 
 __all__ = [
     "ArgumentError",
@@ -64,20 +66,47 @@ _HOMES = {
     "Observer": "dispatch.observers",
     "Op": "dispatch.declared",
     "Profiler": "dispatch.profiler",
-    "add_plugin_folder": "runtime.sources",
+    "add_plugin_folder": "discovery.sources",
     "declare": "dispatch.declared",
-    "find_library": "runtime.libraries",
+    "find_library": "loading.libraries",
     "get_include": "build.flags",
-    "host": "cpu.host",
-    "import_module": "runtime.modules",
+    "host": "targets.host",
+    "import_module": "loading.modules",
     "limit": "dispatch.routing",
-    "load_library": "runtime.libraries",
+    "load_library": "loading.libraries",
     "op_factory": "dispatch.factory",
     "platform_strings": "stamp.search",
-    "scan": "gate.survey",
+    "scan": "scanning.scan",
+}
+
+# A pickle names the module that defined each class or function when it was written.
+_MOVED = {
+    "cpugate.gate.closure": "cpugate.dependencies.closure",
+    "cpugate.gate.report": "cpugate.scanning.report",
+    "cpugate.gate.survey": "cpugate.scanning.scan",
+    "cpugate.runtime": "cpugate.loading",
+    "cpugate.runtime.libraries": "cpugate.loading.libraries",
+    "cpugate.runtime.modules": "cpugate.loading.modules",
+    "cpugate.runtime.namespace": "cpugate.discovery.operators",
+    "cpugate.runtime.sources": "cpugate.discovery.sources",
 }
 
 if not TYPE_CHECKING:
+
+    class _MovedModules:
+        """An import finder and loader that answers for the old names in `_MOVED`."""
+
+        def find_spec(self, name, path=None, target=None):
+            return type(__spec__)(name, self) if name in _MOVED else None
+
+        def create_module(self, spec):
+            return None
+
+        def exec_module(self, module):
+            __import__(_MOVED[module.__name__])
+            _sys.modules[module.__name__] = _sys.modules[_MOVED[module.__name__]]
+
+    _sys.meta_path.append(_MovedModules())
 
     def __getattr__(name: str) -> object:
         if name not in __all__:

@@ -1,33 +1,53 @@
-"""Reading files that may be anything. Nothing is mapped: a file that shrinks would be SIGBUS."""
+"""Read files that may hold anything. None is mapped: if it shrank, we would die of SIGBUS."""
 
 from __future__ import annotations
 
 import io
 import os
 import stat
+import time
 
 from cpugate._frozen import Frozen
-from cpugate.errors import FileError
+from cpugate.errors import FileError, IncompatibleError
 
 MAX_NAME_BYTES = 65536
 MAX_SETTINGS_BYTES = 1 << 20
 Identity = tuple[int, int, int, int, int]
+# How often file systems' clocks tick: those that store fractions of a second, and the others.
+_FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 
 def identity(status: os.stat_result) -> Identity:
-    """What changes when a file does. The change time tells a rebuild that kept size and mtime."""
+    """Values that change when the file does. The ctime shows a rewrite that kept the mtime."""
     # On Windows `st_ctime` is no change time, and `stat` and `fstat` disagree on it.
     changed = 0 if os.name == "nt" else status.st_ctime_ns
     return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed)
 
 
+def is_settled(status: os.stat_result) -> bool:
+    """Whether any further change would alter `identity`. One within the same tick would not."""
+    changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
+    tick = _FINE_TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS
+    return abs(time.time_ns() - changed) > tick
+
+
 def same_file_key(status: os.stat_result, path: str) -> object:
-    """Equal for all links to one file. Some file systems number no inodes."""
+    """Equal for all links to one file. Some file systems give every file the inode 0."""
     return status.st_dev, status.st_ino or path
 
 
 def cause(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def raise_if_exhausted(error: BaseException) -> None:
+    """Stop a load that ran out of descriptors or memory. That says nothing about the file."""
+    import errno
+
+    # By text, because `dlopen` gives no error number.
+    texts = tuple(map(os.strerror, (errno.EMFILE, errno.ENFILE, errno.ENOMEM)))
+    if isinstance(error, MemoryError) or cause(error).endswith(texts):
+        raise IncompatibleError(f"nothing can be loaded at the moment: {cause(error)}") from error
 
 
 def damage(error: Exception) -> str:

@@ -1,4 +1,7 @@
-"""Immutable values. Importing `dataclasses` would cost more than the rest of a warm start."""
+"""Immutable values for the load path, where importing `dataclasses` would double the time.
+
+All other code uses dataclasses.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ else:
 
 @dataclass_transform(frozen_default=True)
 class Frozen:
-    """A hashable value whose fields are its class's annotations, defaults included."""
+    """A value whose fields are its class's annotations. Each field must be hashable too."""
 
     if TYPE_CHECKING:
         _fields: ClassVar[tuple[str, ...]]

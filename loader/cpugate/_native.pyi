@@ -4,7 +4,7 @@ from typing import Any
 
 from cpugate.types import Schema
 
-FAMILY: str
+ISA: str
 FLOAT_ABI: str
 POINTER_SIZE: int
 WIDEST_ALIGNMENT: int

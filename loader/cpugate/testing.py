@@ -27,7 +27,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     try:
         if marker is None or len(marker.args) != 1:
             raise Error('cpugate_kernel needs @pytest.mark.cpugate("namespace::operator")')
-        from cpugate.runtime.operators import operator_named
+        from cpugate.discovery.operators import operator_named
 
         kernels = {**operator_named(marker.args[0]).kernels}
     except Error as error:  # fails this test, and not the collection of its whole file

@@ -4,29 +4,29 @@
 
 #if defined(__x86_64__) || defined(__i386__) || defined(_M_X64) || defined(_M_IX86)
 #define X86 1
-#define FAMILY "x86"
+#define ISA "x86"
 #elif defined(__aarch64__) || defined(_M_ARM64)
-#define FAMILY "aarch64"
+#define ISA "aarch64"
 #elif defined(__arm__) || defined(_M_ARM)
-#define FAMILY "arm"
+#define ISA "arm"
 #elif defined(__powerpc__) || defined(__ppc__)
-#define FAMILY "power"
+#define ISA "power"
 #elif defined(__s390__)
-#define FAMILY "s390"
+#define ISA "s390"
 #elif defined(__riscv)
-#define FAMILY "riscv"
+#define ISA "riscv"
 #elif defined(__mips__)
-#define FAMILY "mips"
+#define ISA "mips"
 #elif defined(__loongarch__)
-#define FAMILY "loongarch"
+#define ISA "loongarch"
 #elif defined(__sparc__)
-#define FAMILY "sparc"
+#define ISA "sparc"
 #elif defined(__alpha__)
-#define FAMILY "alpha"
+#define ISA "alpha"
 #elif defined(__ia64__)
-#define FAMILY "ia64"
+#define ISA "ia64"
 #else
-#define FAMILY "unknown"
+#define ISA "unknown"
 #endif
 
 #if defined(__ARM_PCS_VFP)
@@ -154,7 +154,7 @@ struct alignment_probe {
 
 int add_hardware(PyObject *module) {
     return PyModule_AddFunctions(module, functions) ||
-           PyModule_AddStringConstant(module, "FAMILY", FAMILY) ||
+           PyModule_AddStringConstant(module, "ISA", ISA) ||
            PyModule_AddStringConstant(module, "FLOAT_ABI", FLOAT_ABI) ||
            PyModule_AddIntConstant(module, "POINTER_SIZE", sizeof(void *)) ||
            PyModule_AddIntConstant(module, "WIDEST_ALIGNMENT", offsetof(struct alignment_probe, widest));

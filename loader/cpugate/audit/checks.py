@@ -10,7 +10,7 @@ from cpugate.audit.census import Census
 from cpugate.audit.image import Image
 from cpugate.audit.machine import PROBE
 from cpugate.audit.program import Program
-from cpugate.cpu.labels import LABELS, PLAIN, words
+from cpugate.targets.labels import LABELS, PLAIN, words
 
 CHECK_BLOCKS = 30_000
 _CHUNK_BYTES = 1 << 20

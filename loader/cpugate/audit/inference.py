@@ -36,7 +36,7 @@ def infer(region: Region, library: Library) -> Inference:
         return Inference(problem=_INSTALL)
     try:
         program = Program(_image(region, library.format), machine, library.kind == EXECUTABLE)
-        return _audit(program, feature_table(architecture.family), library.stamp)
+        return _audit(program, feature_table(architecture.isa), library.stamp)
     except Exception as error:
         return Inference(problem=f"its code can't be audited: {damage(error)}")
 

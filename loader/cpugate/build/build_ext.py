@@ -12,10 +12,9 @@ from setuptools import Extension
 from setuptools.errors import CompileError
 
 from cpugate.build.compiler import Compiler, identify
-from cpugate.build.setuptools import MultiLibrary
-from cpugate.build.variants import (
+from cpugate.build.plan import (
     IMPORT_SHIM,
-    Variant,
+    PlannedBuild,
     environment_flags,
     plan,
     targets_for,
@@ -64,8 +63,8 @@ class BuildsForEachTarget(Base):
             compiler = self._identify_compiler(ext)
             given = environment_flags("CC", "CXX", "CPPFLAGS", "CFLAGS", "CXXFLAGS")
             given["extra_compile_args"] = ext.extra_compile_args
-            variants = plan(compiler, targets_for(compiler, names), given)
-            made = [self._build_variant(ext, variant) for variant in variants]
+            planned_builds = plan(compiler, targets_for(compiler, names), given)
+            made = [self._build_for_target(ext, planned) for planned in planned_builds]
         except Error as error:
             raise CompileError(f"{ext.name}: {error}") from None
         self._made[ext.name] = made + self._make_importable(ext)
@@ -79,24 +78,24 @@ class BuildsForEachTarget(Base):
         command = list(itertools.takewhile(lambda word: word[0] != "-", backend.compiler_so))
         return identify(command, [*backend.compiler_so, *ext.extra_compile_args])
 
-    def _build_variant(self, ext: Extension, variant: Variant) -> str:
+    def _build_for_target(self, ext: Extension, planned: PlannedBuild) -> str:
         usual = Path(self.get_ext_fullpath(ext.name))
         stem, _, suffix = usual.name.partition(".")
         # A copy of the command, because others may be running on this one in other threads.
         command = copy.copy(self)
-        if isinstance(ext, MultiLibrary):
+        if _is_plain_library(ext):
             suffix = "dll" if os.name == "nt" else "so"
             vars(command)["get_export_symbols"] = lambda library: library.export_symbols
-        path = usual.with_name(f"{stem}.{variant.label}.{suffix}")
+        path = usual.with_name(f"{stem}.{planned.label}.{suffix}")
         vars(command)["get_ext_fullpath"] = lambda _name: str(path)
         # One level for each "..", or a source outside the project would share its object.
         depth = max((Path(source).parts.count("..") for source in ext.sources), default=0)
-        command.build_temp = os.path.join(self.build_temp, ext.name, variant.label, *"_" * depth)
+        command.build_temp = os.path.join(self.build_temp, ext.name, planned.label, *"_" * depth)
         own = copy.copy(ext)
-        own.extra_compile_args = [*ext.extra_compile_args, *variant.flags]
+        own.extra_compile_args = [*ext.extra_compile_args, *planned.flags]
         super(BuildsForEachTarget, command).build_extension(own)
         try:
-            verify(str(path), variant.target)
+            verify(str(path), planned.target)
         except Error:
             path.unlink(missing_ok=True)
             raise
@@ -104,7 +103,7 @@ class BuildsForEachTarget(Base):
 
     def _make_importable(self, ext: Extension) -> list[str]:
         """Write the module that chooses among the builds, unless the project has its own."""
-        if isinstance(ext, MultiLibrary):
+        if _is_plain_library(ext):
             return []
         usual = Path(self.get_ext_fullpath(ext.name))
         package, _, stem = self.get_ext_fullname(ext.name).rpartition(".")
@@ -120,3 +119,7 @@ class BuildsForEachTarget(Base):
         super().copy_extensions_to_source()
         for name in getattr(self, "_made", ()):
             Path(self.get_ext_fullpath(name)).unlink(missing_ok=True)  # as in _make_importable
+
+
+def _is_plain_library(extension: Extension) -> bool:
+    return getattr(extension, "cpugate_is_library", False)

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 from cpugate.build.compiler import identify, split
-from cpugate.build.variants import IMPORT_SHIM, flatten, plan, targets_for, verify
-from cpugate.cpu.resolve import resolve_name
+from cpugate.build.plan import IMPORT_SHIM, flatten, plan, targets_for, verify
 from cpugate.errors import Error
+from cpugate.targets.resolve import resolve_name
 
 
 def _plan(options: argparse.Namespace) -> None:
@@ -19,10 +19,10 @@ def _plan(options: argparse.Namespace) -> None:
         origin, _, text = entry.partition("=")
         given.setdefault(origin, []).extend(split(text, origin))
     compiler = identify([options.cc], flatten(given))
-    variants = plan(compiler, targets_for(compiler, options.target), given)
+    planned_builds = plan(compiler, targets_for(compiler, options.target), given)
     builds = [
         {"target": each.target.name, "label": each.label, "flags": ";".join(each.flags)}
-        for each in variants
+        for each in planned_builds
     ]
     print(json.dumps({"builds": builds, "shim": IMPORT_SHIM}))
 

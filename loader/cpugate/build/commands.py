@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from cpugate._frozen import Frozen
 from cpugate.build.compiler import Compiler
 from cpugate.build.sources import CXX
 
@@ -14,7 +14,8 @@ _SUFFIXES = {"windows": ".dll", "cygwin": ".dll", "macos": ".dylib", "ios": ".dy
 _CXX_DRIVERS = {"gcc": "g++", "clang": "clang++", "cc": "c++"}
 
 
-class Recipe(Frozen):
+@dataclass(frozen=True)
+class Recipe:
     """What all builds of one library share."""
 
     compiler: Compiler

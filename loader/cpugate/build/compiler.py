@@ -9,16 +9,16 @@ import subprocess
 import sysconfig
 import tempfile
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from cpugate._files import cause
-from cpugate._frozen import Frozen
 from cpugate.cpu.architectures import Architecture, architecture_of
-from cpugate.cpu.features import FAMILIES
+from cpugate.cpu.features import ISAS
 from cpugate.errors import BuildError, ConfigError
 from cpugate.stamp import macros
 from cpugate.stamp.facts import Stamp
-from cpugate.stamp.reading import families_in, read_stamp, system_in
+from cpugate.stamp.reading import isas_in, read_stamp, system_in
 
 _IDENTITY = "__SIZEOF_POINTER__ __GNUC__ __GNUC_MINOR__ __clang_major__ __clang_minor__ __MINGW32__"
 # These choose the architecture or the ABI, where other -m flags choose a CPU.
@@ -27,7 +27,8 @@ _TARGET_FLAGS = ("--target=", "-EB", "-EL")
 _TAKE_A_VALUE = ("-target", "-arch")
 
 
-class Compiler(Frozen):
+@dataclass(frozen=True)
+class Compiler:
     command: tuple[str, ...]  # with the flags that choose the platform, and none that choose a CPU
     architecture: Architecture
     os: str
@@ -55,7 +56,7 @@ def identify(command: Sequence[str], flags: Sequence[str] = ()) -> Compiler:
     probe = (*(word for word in command if not chooses_cpu(word)), *_platform_flags(flags))
     done = _preprocess(probe)
     defined = _definitions(done.stdout)
-    families = families_in(defined)
+    families = isas_in(defined)
     if done.returncode or len(families) != 1:
         raise BuildError(
             f"{shlex.join(probe)} is no C compiler for one architecture that cpugate knows"
@@ -121,7 +122,7 @@ def _platform_flags(flags: Sequence[str]) -> list[str]:
 @functools.cache
 def _preprocess(command: tuple[str, ...]) -> subprocess.CompletedProcess[str]:
     """Have the compiler print each macro of interest. MSVC has no -dM."""
-    names = set(_IDENTITY.split()).union(*map(macros.known_macros, FAMILIES))
+    names = set(_IDENTITY.split()).union(*map(macros.known_macros, ISAS))
     lines = [f'#ifdef {name}\nCPUGATE_MACRO "{name}" {name}\n#endif\n' for name in sorted(names)]
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "probe.c")

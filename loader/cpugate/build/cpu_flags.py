@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator
 
 from cpugate.build.compiler import Compiler
 from cpugate.cpu.features import feature_table
-from cpugate.cpu.models import LEVELS, MSVC_FLAGS
-from cpugate.cpu.named import archspec_cpu, named_target, own_lineage
 from cpugate.cpu.target import Target
 from cpugate.errors import BuildError
 from cpugate.stamp.facts import Stamp
+from cpugate.targets.models import LEVELS, MSVC_FLAGS
+from cpugate.targets.named import archspec_cpu, named_target, own_lineage
 
 _FOR_GCC_10 = (
     ("movbe", "-D__MOVBE__=1"),  # it emits the instruction, but has no macro for the stamp
@@ -38,7 +38,7 @@ def cpu_flags(target: Target, compiler: Compiler) -> list[str]:
 
 def surplus(stamp: Stamp, target: Target) -> list[str]:
     """What `stamp` needs and `target` lacks, best first."""
-    names = feature_table(target.architecture.family).best_first(stamp.features - target.features)
+    names = feature_table(target.architecture.isa).best_first(stamp.features - target.features)
     return names + [f"{bits}-bit SVE" for bits in stamp.sve_bits if bits != target.sve_bits]
 
 
@@ -80,7 +80,7 @@ def _raised(
     everything = _switched(flags, missing, True, compiler)
     if _fits(everything, target, compiler):
         return everything
-    for name in reversed(feature_table(target.architecture.family).best_first(missing)):
+    for name in reversed(feature_table(target.architecture.isa).best_first(missing)):
         more = _switched(flags, [name], True, compiler)
         if _fits(more, target, compiler):
             flags = more
@@ -89,14 +89,14 @@ def _raised(
 
 def _switched(flags: list[str], names: Iterable[str], on: bool, compiler: Compiler) -> list[str]:
     """`flags` with these features on or off, as far as the compiler has a way to say so."""
-    family = compiler.architecture.family
-    table = feature_table(family)
+    isa = compiler.architecture.isa
+    table = feature_table(isa)
     words = dict.fromkeys(table.rows[name].flag for name in reversed(table.best_first(names)))
     words.pop("", None)
-    if family == "aarch64":
+    if isa == "aarch64":
         suffix = "".join(f"+{'' if on else 'no'}{word}" for word in words)
         return [flag + suffix * flag.startswith(("-march=", "-mcpu=")) for flag in flags]
-    if family == "arm" or compiler.name == "msvc":
+    if isa == "arm" or compiler.name == "msvc":
         return flags
     return flags + [f"-m{'' if on else 'no-'}{word}" for word in words]
 

@@ -9,25 +9,26 @@ import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cpugate._files import cause
-from cpugate._frozen import Frozen
 from cpugate.build.commands import Recipe, commands, cxx_beside, library_suffix
 from cpugate.build.compiler import find_command, identify, run
-from cpugate.build.sources import CXX, default_name, find_sources
-from cpugate.build.variants import (
-    Variant,
+from cpugate.build.plan import (
+    PlannedBuild,
     default_targets,
     environment_flags,
     flatten,
     plan,
     verify,
 )
+from cpugate.build.sources import CXX, default_name, find_sources
 from cpugate.errors import BuildError, ConfigError
 
 
-class Built(Frozen):
+@dataclass(frozen=True)
+class Built:
     path: str
     commands: tuple[str, ...]
     warnings: str
@@ -48,19 +49,21 @@ def build(
     name = _checked_name(default_name(paths[0]) if name is None else name)
     if os.path.exists(out) and not os.path.isdir(out):
         raise ConfigError(f"{out} is not a folder")
-    recipe, variants = _prepare(sources, targets, cc, cxx, flags)
-    names = [f"{name}.{variant.label}{library_suffix(recipe.compiler)}" for variant in variants]
+    recipe, planned_builds = _prepare(sources, targets, cc, cxx, flags)
+    names = [
+        f"{name}.{planned.label}{library_suffix(recipe.compiler)}" for planned in planned_builds
+    ]
     try:
         with (
             tempfile.TemporaryDirectory(prefix="cpugate-") as scratch,
             ThreadPoolExecutor(jobs or os.cpu_count()) as pool,
         ):
             staged = [os.path.join(scratch, str(index), each) for index, each in enumerate(names)]
-            built = list(pool.map(_compile, [recipe] * len(names), variants, staged))
-            _publish(staged, variants, out)
+            built = list(pool.map(_compile, [recipe] * len(names), planned_builds, staged))
+            _publish(staged, planned_builds, out)
     except OSError as error:
         raise BuildError(f"can't write the builds to {out}: {cause(error)}") from None
-    return [b.replace(path=os.path.join(out, each)) for b, each in zip(built, names, strict=True)]
+    return [replace(b, path=os.path.join(out, each)) for b, each in zip(built, names, strict=True)]
 
 
 def _checked_name(name: str) -> str:
@@ -75,7 +78,7 @@ def _prepare(
     cc: str | None,
     cxx: str | None,
     flags: Sequence[str],
-) -> tuple[Recipe, list[Variant]]:
+) -> tuple[Recipe, list[PlannedBuild]]:
     command = find_command(cc)
     languages = {"CXXFLAGS" if source.endswith(CXX) else "CFLAGS" for source in sources}
     variables = environment_flags("CPPFLAGS", *sorted(languages), "LDFLAGS")
@@ -83,9 +86,9 @@ def _prepare(
     # $CXX belongs with $CC. Beside --cc it may be for another architecture.
     cxx = cxx or (None if cc else os.environ.get("CXX", "").strip())
     given = {**variables, "the compiler's command": command[1:], "the flags after --": flags}
-    variants = plan(compiler, targets or default_targets(compiler), given)
+    planned_builds = plan(compiler, targets or default_targets(compiler), given)
     recipe = Recipe(
-        compiler.replace(command=tuple(command)),
+        replace(compiler, command=tuple(command)),
         tuple(find_command(cxx)) if cxx else cxx_beside(command),
         tuple(sources),
         (*variables["CPPFLAGS"], *variables.get("CFLAGS", ())),
@@ -93,35 +96,35 @@ def _prepare(
         tuple(variables["LDFLAGS"]),
         tuple(flags),
     )
-    return recipe, variants
+    return recipe, planned_builds
 
 
-def _compile(recipe: Recipe, variant: Variant, output: str) -> Built:
+def _compile(recipe: Recipe, planned: PlannedBuild, output: str) -> Built:
     os.mkdir(os.path.dirname(output))
-    steps, printed = commands(recipe, variant.flags, output), ""
+    steps, printed = commands(recipe, planned.flags, output), ""
     for step in steps:
         done = run(step)
         printed += done.stdout + done.stderr
         if done.returncode:
             report = f"{shlex.join(step)}\n{printed}".strip()
-            raise BuildError(f"the build for {variant.target.name} failed:\n{report}")
+            raise BuildError(f"the build for {planned.target.name} failed:\n{report}")
     if not os.path.isfile(output):
         raise BuildError(f"the compiler wrote no library:\n{shlex.join(steps[-1])}")
     return Built(output, tuple(map(shlex.join, steps)), printed)
 
 
-def _publish(staged: Sequence[str], variants: Sequence[Variant], out: str) -> None:
+def _publish(staged: Sequence[str], planned_builds: Sequence[PlannedBuild], out: str) -> None:
     """Judge each build in `out`, where $ORIGIN means what it will, under a name that no loader
     looks at. Then rename, which also spares a process that has the old file mapped."""
     os.makedirs(out, exist_ok=True)
     with ExitStack() as cleanup:
         moves = []
-        for path, variant in zip(staged, variants, strict=True):
+        for path, planned in zip(staged, planned_builds, strict=True):
             name = os.path.basename(path)
-            hidden = Path(out, f".{variant.label}.{os.getpid()}.partial")
+            hidden = Path(out, f".{planned.label}.{os.getpid()}.partial")
             cleanup.callback(hidden.unlink, missing_ok=True)
             shutil.copy(path, hidden)
-            verify(str(hidden), variant.target, name)
+            verify(str(hidden), planned.target, name)
             moves.append((hidden, Path(out, name)))
         for hidden, final in moves:
             hidden.replace(final)

@@ -26,6 +26,8 @@ class MultiExtension(Extension):
 class MultiLibrary(MultiExtension):
     """A plugin or a plain library, not a module: `pkg.ops` makes `pkg/ops.<target>.so`."""
 
+    cpugate_is_library = True
+
 
 def multi_build(extensions: Iterable[Extension], *, targets: Sequence[str] = ()) -> list[Extension]:
     """Build these once for each target. For what `cythonize` and other helpers have made."""

@@ -1,1 +1,1 @@
-"""The command line: one file a command, and the renderings of a report."""
+"""The command line: one file for each command."""

@@ -3,12 +3,13 @@ from __future__ import annotations
 import ast
 import importlib
 import importlib.util
+from dataclasses import asdict
 
 import click
 
-from cpugate.cli.output import json_option, print_json, print_table
+from cpugate.cli.rendering.output import json_option, print_json, print_table
+from cpugate.discovery.operators import operator_named
 from cpugate.errors import ConfigError
-from cpugate.runtime.operators import operator_named
 
 
 @click.command()
@@ -59,7 +60,7 @@ def command(
     plainest = (native or timed or [0.0])[-1]
     agree = bool(timed) and all(trial.outcome in ("agrees", "declined") for trial in trials)
     if as_json:
-        rows = [{key: getattr(trial, key) for key in trial._fields} for trial in trials]
+        rows = list(map(asdict, trials))
         print_json({"version": 1, "operator": operator.name, "agree": agree, "kernels": rows})
     else:
         print_table(

@@ -4,13 +4,13 @@ from typing import Any
 
 import click
 
-from cpugate.cli.surveying import report_on, survey_options
-from cpugate.gate.config import find_config, read_config
+from cpugate.cli.scan_options import report_on, scan_options
+from cpugate.scanning.config import find_config, read_config
 
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(readable=False))
-@survey_options
+@scan_options
 @click.option("--config", metavar="FILE", help="Read [tool.cpugate] from this file.")
 def command(paths: tuple[str, ...], config: str | None, **options: Any) -> None:
     """The gate. Exits 0 if compatible, 1 if incompatible, 2 if unknown.

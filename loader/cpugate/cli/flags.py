@@ -9,7 +9,7 @@ import click
 
 from cpugate.build.compiler import find_command, identify
 from cpugate.build.flags import get_include, stamp_flags
-from cpugate.build.variants import default_targets, environment_flags, flatten, plan
+from cpugate.build.plan import default_targets, environment_flags, flatten, plan
 
 
 @click.command("flags")

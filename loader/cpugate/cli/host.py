@@ -3,11 +3,12 @@ from __future__ import annotations
 import click
 
 from cpugate._text import harmless
-from cpugate.cli.output import json_option, print_json
-from cpugate.cpu.host import hardware_host, host
-from cpugate.cpu.named import level_of
-from cpugate.cpu.recorded import record
+from cpugate.cli.rendering.output import json_option, print_json
+from cpugate.cpu.host import hardware_host
 from cpugate.cpu.second_opinion import details
+from cpugate.targets.host import host
+from cpugate.targets.named import level_of
+from cpugate.targets.recorded import record
 
 
 @click.command()

@@ -3,8 +3,8 @@ from __future__ import annotations
 import click
 
 from cpugate._text import harmless
-from cpugate.cli.output import json_option, print_json, print_table
-from cpugate.runtime.listing import list_operators, passed_over
+from cpugate.cli.rendering.output import json_option, print_json, print_table
+from cpugate.discovery.listing import list_operators, passed_over
 
 
 @click.command()

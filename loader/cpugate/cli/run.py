@@ -8,8 +8,8 @@ import signal
 import click
 
 from cpugate._text import printable
-from cpugate.build.emulator import emulator_for, executable_words
-from cpugate.cpu.resolve import resolve_target
+from cpugate.running.emulator import emulator_for, executable_words
+from cpugate.targets.resolve import resolve_target
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})

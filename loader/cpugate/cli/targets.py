@@ -2,10 +2,10 @@ from __future__ import annotations
 
 import click
 
-from cpugate.cli.output import json_option, print_json, print_table
+from cpugate.cli.rendering.output import json_option, print_json, print_table
 from cpugate.cpu.features import feature_table
-from cpugate.cpu.named import level_of, named_target, target_names
 from cpugate.cpu.target import Target
+from cpugate.targets.named import level_of, named_target, target_names
 
 
 @click.command()
@@ -23,5 +23,5 @@ def command(as_json: bool) -> None:
 def _row(target: Target) -> tuple[str, ...]:
     level = level_of(target)
     beyond = target.features - named_target(level).features
-    names = feature_table(target.architecture.family).best_first(beyond)
+    names = feature_table(target.architecture.isa).best_first(beyond)
     return target.name, target.arch, level, " ".join(reversed(names))

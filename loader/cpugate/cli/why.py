@@ -3,10 +3,10 @@ from __future__ import annotations
 import click
 
 from cpugate._text import harmless
-from cpugate.cli.output import Styled, json_option, print_json, print_table
-from cpugate.cpu.host import host
+from cpugate.cli.rendering.output import Styled, json_option, print_json, print_table
+from cpugate.discovery.candidates import CHOSEN, REFUSED, candidates
 from cpugate.gate.explain import withheld_lines
-from cpugate.runtime.fates import CHOSEN, REFUSED, fates
+from cpugate.targets.host import host
 
 _STYLES = {CHOSEN: "green", REFUSED: "red"}
 
@@ -26,9 +26,9 @@ def command(name: str, folders: tuple[str, ...], as_json: bool) -> None:
 
     NAME is an operator (simd.dot), a library or plugin (simd), or a module (pkg._core).
     """
-    found = fates(name, folders)
+    found = candidates(name, folders)
     if as_json:
-        candidates = [
+        entries = [
             {
                 "path": each.path,
                 "source": each.source,
@@ -39,7 +39,7 @@ def command(name: str, folders: tuple[str, ...], as_json: bool) -> None:
             }
             for each in found
         ]
-        print_json({"version": 1, "name": name, "candidates": candidates})
+        print_json({"version": 1, "name": name, "candidates": entries})
         return
     rows = [(f.path, f.source, Styled(f.fate, _STYLES.get(f.fate, "")), f.why) for f in found]
     print_table(("file", "source", "fate", "why"), rows)

@@ -1,1 +1,1 @@
-"""Feature tables, the host, and named and recorded targets."""
+"""Feature tables, and the detection of this machine."""

@@ -7,12 +7,16 @@ from cpugate._frozen import Frozen
 
 class Architecture(Frozen):
     name: str
-    family: str  # names the feature table; families without one are gated on the rest
+    isa: str  # the instruction set, such as "x86"; it names the feature table, if there is one
     bits: int
     byte_order: str
     spellings: str = ""  # in wheel tags, `uname -m` and archspec
     baseline: str = ""  # features that every process of this architecture has
     largest_page: int = 4096  # that a common kernel uses
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # Pickles of release 0.1 call `isa` "family".
+        vars(self).update({"isa" if key == "family" else key: v for key, v in state.items()})
 
 
 # fmt: off
@@ -44,12 +48,12 @@ ARCHITECTURES = {row.name: row for row in (
 # fmt: on
 
 
-def architecture_of(family: str, bits: int, byte_order: str) -> Architecture:
+def architecture_of(isa: str, bits: int, byte_order: str) -> Architecture:
     """The row for these traits, or one made up for a rare case such as x32."""
     for row in ARCHITECTURES.values():
-        if (row.family, row.bits, row.byte_order) == (family, bits, byte_order):
+        if (row.isa, row.bits, row.byte_order) == (isa, bits, byte_order):
             return row
-    return Architecture(f"{family}-{bits}-{byte_order}", family, bits, byte_order)
+    return Architecture(f"{isa}-{bits}-{byte_order}", isa, bits, byte_order)
 
 
 def architecture_named(spelling: str) -> Architecture | None:

@@ -33,12 +33,12 @@ _APPLE_SILICON += " FP16 FHM DotProd"
 
 
 def detect(architecture: Architecture, system: System, hardware: Hardware) -> Target:
-    table = feature_table(architecture.family)
+    table = feature_table(architecture.isa)
     places = {
         row.name: [place.split(":") for place in row.reported.split()]
         for row in table.rows.values()
     }
-    if architecture.family == "x86":
+    if architecture.isa == "x86":
         words = _x86_words(system.os, hardware)
     elif system.os == "macos":
         words = _macos_words({word for row in places.values() for word, _ in row}, hardware)

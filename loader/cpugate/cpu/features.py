@@ -1,4 +1,4 @@
-"""Sets of features: names, prerequisites and ranks, for one family of architectures."""
+"""Sets of features: names, prerequisites and ranks, for one instruction set."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from cpugate.cpu.feature import Feature
 
-FAMILIES = ("x86", "aarch64", "arm", "power")
+ISAS = ("x86", "aarch64", "arm", "power")
 
 
 def _squeeze(name: str) -> str:
@@ -58,7 +58,7 @@ class FeatureTable:
     def best_first(self, names: Iterable[str]) -> list[str]:
         return sorted(names, key=self._ranks.__getitem__, reverse=True)
 
-    def worth(self, names: Iterable[str]) -> tuple[int, ...]:
+    def rank_key(self, names: Iterable[str]) -> tuple[int, ...]:
         """A sort key under which a strict superset is always greater."""
         return tuple(self._ranks[name] for name in self.best_first(names))
 
@@ -66,17 +66,17 @@ class FeatureTable:
 _tables: dict[str, FeatureTable] = {}
 
 
-def feature_table(family: str) -> FeatureTable:
-    """A family's table, imported at first use. It is empty for s390, RISC-V and the like."""
-    if family not in _tables:
+def feature_table(isa: str) -> FeatureTable:
+    """The table, imported at first use. It is empty for s390, RISC-V and the like."""
+    if isa not in _tables:
         rows: tuple[Feature, ...] = ()
-        if family == "x86":
+        if isa == "x86":
             from cpugate.cpu.x86_features import FEATURES as rows
-        elif family == "aarch64":
+        elif isa == "aarch64":
             from cpugate.cpu.arm_features import AARCH64 as rows
-        elif family == "arm":
+        elif isa == "arm":
             from cpugate.cpu.arm_features import ARM as rows
-        elif family == "power":
+        elif isa == "power":
             from cpugate.cpu.power_features import FEATURES as rows
-        _tables[family] = FeatureTable(rows)
-    return _tables[family]
+        _tables[isa] = FeatureTable(rows)
+    return _tables[isa]

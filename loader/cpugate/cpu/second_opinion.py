@@ -25,7 +25,7 @@ def details(target: Target) -> dict[str, Any]:
         info = cpuinfo.get_cpu_info()
     except Exception as error:  # it raises a bare Exception on architectures that it doesn't know
         return {"py_cpuinfo_failed": str(error)}
-    table = feature_table(target.architecture.family)
+    table = feature_table(target.architecture.isa)
     theirs = set(filter(None, map(table.find, info.get("flags", ()))))
     return {
         **{name: info[key] for name, key in _FACTS.items() if key in info},

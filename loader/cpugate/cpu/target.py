@@ -76,7 +76,7 @@ class Target(Frozen):
 
     def without(self, names: Iterable[str], why: str = "") -> Target:
         """This target less `names` and all that depends on them."""
-        kept = feature_table(self.architecture.family).usable(self.features.difference(names))
+        kept = feature_table(self.architecture.isa).usable(self.features.difference(names))
         withheld = tuple((name, why) for name in sorted(self.features - kept) if why)
         return self.replace(
             features=kept,

@@ -5,11 +5,11 @@ from __future__ import annotations
 import copy
 import timeit
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cpugate._frozen import Frozen
 from cpugate.errors import ConfigError, KernelError
 from cpugate.types import Pointer, QuantInt, Schema, Type
 from cpugate.types.schema import Array, Parameter
@@ -19,7 +19,8 @@ _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-10}
 _ROUNDS, _SECONDS_A_ROUND = 5, 0.01
 
 
-class Trial(Frozen):
+@dataclass(frozen=True)
+class Trial:
     key: str
     outcome: str  # "agrees", "differs", "declined" or "failed"
     seconds: float | None = None

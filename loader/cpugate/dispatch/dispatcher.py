@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     Kernel = Callable[..., Any]
 
     class Build(Protocol):
-        """A native build that this CPU can run, as the runtime offers it."""
+        """A native build that this CPU can run, as discovery found it."""
 
         key: str
         needs: frozenset[str]
@@ -37,15 +37,17 @@ class Dispatcher:
         self,
         schema: Schema,
         builds: Sequence[Build],
-        reserves: Iterator[Sequence[Build]],
+        next_source: Callable[[], Sequence[Build]],
         explain: Callable[[Target | None], str],
     ) -> None:
-        """`builds` are best first. If none of them loads, the next of `reserves` is tried.
-        `explain` says why none serves, under a cap or not."""
+        """`builds` are best first. If none of them loads, `next_source` gives more to try.
+
+        `explain` words the error when no build serves. It gets the `limit` in force, if any.
+        """
         self.schema, self.name = schema, schema.name
         self.short_name = schema.name.partition("::")[2]
         self.operator = _native.Operator(self)
-        self._builds, self._reserves, self._explain = list(builds), reserves, explain
+        self._builds, self._next_source, self._explain = list(builds), next_source, explain
         self._binder = make_binder(schema)
         self._opened: dict[Build, Kernel | None] = {}
         self._overrides: list[Kernel] = []
@@ -92,10 +94,10 @@ class Dispatcher:
             yield build
             if self._opened.get(build, True) is None:
                 with LOCK:
-                    if not self._hopeful():
-                        self._builds += next(self._reserves, ())
+                    if not self._not_failed():
+                        self._builds += self._next_source()
 
-    def _hopeful(self) -> list[Build]:
+    def _not_failed(self) -> list[Build]:
         return [build for build in self._builds if self._opened.get(build, True)]
 
     def _open(self, build: Build) -> Kernel | None:
@@ -108,7 +110,7 @@ class Dispatcher:
         return self._opened[build]
 
     def _choose_direct(self) -> None:
-        best = [] if self._overrides else self._hopeful()[:1]
+        best = [] if self._overrides else self._not_failed()[:1]
         self._direct = self._opened.get(best[0]) if best else None
         self.operator._set_direct(self._direct)
 
@@ -149,7 +151,7 @@ class Dispatcher:
 
     @property
     def documentation(self) -> str:
-        keys = [build.key for build in self._hopeful()] + [REFERENCE] * bool(self._reference)
+        keys = [build.key for build in self._not_failed()] + [REFERENCE] * bool(self._reference)
         return f"{self.schema}\n\nKernels: {', '.join(keys)}"
 
     @property
@@ -193,7 +195,7 @@ class _Override:
 
 
 def public_operator(name: str) -> Any:
-    """The operator as a user finds it, with all of the runtime's discovery."""
+    """The operator as a user finds it, through `cpugate.ops`. Pickles name this function."""
     import cpugate
 
     namespace, _, short_name = name.partition("::")

@@ -1,4 +1,7 @@
-"""The operators in use, and the references that Python classes have declared. Hold the lock."""
+"""The operators in use, and the references that Python classes have declared.
+
+Callers must hold `LOCK`.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +25,7 @@ class Declaration(Frozen):
 
 
 declarations: dict[str, Declaration] = {}
+declared_namespaces: set[str] = set()
 dispatchers: dict[str, Dispatcher] = {}
 _locations: dict[str, str] = {}  # where the schema of each operator in use was written
 
@@ -42,6 +46,7 @@ def add_declaration(declaration: Declaration) -> None:
     if name in dispatchers:
         _attach(declaration, dispatchers[name], _locations[name])
     declarations[name] = declaration
+    declared_namespaces.add(name.partition("::")[0])
 
 
 def add_dispatcher(dispatcher: Dispatcher, location: str) -> None:

@@ -6,14 +6,15 @@ from contextvars import ContextVar
 
 from cpugate import _native
 from cpugate._lock import LOCK
-from cpugate.cpu.host import capped, host
+from cpugate.targets.host import capped, host
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cpugate.cpu.target import Target
-    from cpugate.dispatch.observers import Observer
+    from typing import Any
 
-observers: tuple[Observer, ...] = ()
+    from cpugate.cpu.target import Target
+
+observers: tuple[Any, ...] = ()  # each an `Observer`, outermost first
 _living_caps: set[int] = set()
 
 
@@ -38,7 +39,7 @@ def current_cap() -> Target | None:
     return cap.target if cap else None
 
 
-def set_observers(new: tuple[Observer, ...]) -> None:
+def set_observers(new: tuple[Any, ...]) -> None:
     global observers
     observers = new
     _update_detour()

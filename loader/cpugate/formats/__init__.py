@@ -1,1 +1,1 @@
-"""ELF, PE, Mach-O, static archives and wheels, each read as `Library` facts."""
+"""ELF, PE, Mach-O and static archives, each read as `Library` facts."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 
 from elftools.elf.sections import ARMAttribute
+from elftools.elf.structs import ELFStructs
 
 from cpugate.formats.elf_file import ElfFile
 from cpugate.formats.library import ARM_ATTRIBUTES
 
 _MAX_BYTES = 65536
 
-# The values of each tag, from the addenda to ARM's ABI. M-profile values have no row.
+# The values of each tag, from Arm's "Addenda to the ABI" (addenda32). M-profile values have no row.
 _DEMANDS: dict[str, dict[int, str]] = {
     "TAG_CPU_ARCH": {
         3: "armv5",
@@ -34,6 +35,9 @@ _DEMANDS: dict[str, dict[int, str]] = {
 
 def demanded_features(elf: ElfFile) -> tuple[tuple[str, str], ...]:
     features: list[str] = []
+    structs = ELFStructs(elf.byte_order == "little", elf.bits)
+    structs.create_basic_structs()
+    structs.create_advanced_structs()
     for section in [s for s in elf.sections if s.sh_type == "SHT_ARM_ATTRIBUTES"][:1]:
         data = elf.region.read(section.sh_offset, min(section.sh_size, _MAX_BYTES), ARM_ATTRIBUTES)
         # The format's letter, the subsection's length, the vendor, then the whole file's tag.
@@ -41,10 +45,10 @@ def demanded_features(elf: ElfFile) -> tuple[tuple[str, str], ...]:
             continue
         stream = io.BytesIO(data)
         stream.seek(11)
-        end = 11 + ARMAttribute(elf.structs, stream).value
+        end = 11 + ARMAttribute(structs, stream).value
         while stream.tell() < min(end, len(data)):
             try:
-                attribute = ARMAttribute(elf.structs, stream)
+                attribute = ARMAttribute(structs, stream)
             except Exception:  # a tag newer than pyelftools; ours have low numbers and come first
                 break
             features += _DEMANDS.get(attribute.tag, {}).get(attribute.value, "").split()

@@ -1,6 +1,8 @@
-"""What an ELF file's headers say."""
+"""What an ELF file's headers say, by the System V gABI and the x86-64 psABI's property notes."""
 
 from __future__ import annotations
+
+from elftools.elf.constants import E_FLAGS, P_FLAGS, SH_FLAGS
 
 from cpugate._files import Region
 from cpugate._text import parse_version
@@ -10,7 +12,7 @@ from cpugate.errors import FileError
 from cpugate.formats.elf_file import ElfFile
 from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, OBJECT, Library, Linkage
 
-_FAMILIES = {
+_ISAS = {
     "EM_386": "x86",
     "EM_X86_64": "x86",
     "EM_AARCH64": "aarch64",
@@ -37,9 +39,8 @@ _OS_ABIS = {"ELFOSABI_FREEBSD": "freebsd", "ELFOSABI_OPENBSD": "openbsd"}
 # Versions that are words, with the glibc release that brought each.
 _GLIBC_MARKS = {"GLIBC_ABI_DT_RELR": (2, 36)}
 _LOADED_WITH = ("DT_NEEDED", "DT_FILTER", "DT_AUXILIARY")
-_ARM_FLOAT_ABIS = {0x400: "hard", 0x200: "soft"}
-_DF_1_PIE, _PF_X = 0x08000000, 1
-_SHF_EXECINSTR, _SHF_EXCLUDE = 4, 0x80000000
+_ARM_FLOAT_ABIS = {E_FLAGS.EF_ARM_ABI_FLOAT_HARD: "hard", E_FLAGS.EF_ARM_ABI_FLOAT_SOFT: "soft"}
+_DF_1_PIE = 0x08000000
 _X86_ISA_1_NEEDED = 0xC0008002
 _ISA_LEVELS = {8: "x86-64-v4", 4: "x86-64-v3", 2: "x86-64-v2"}
 
@@ -56,46 +57,46 @@ def read_elf(region: Region) -> Library | None:
         raise FileError("damaged: it has no segment to load")
     if kind == LIBRARY and elf.dynamic.get("DT_FLAGS_1", [0])[0] & _DF_1_PIE:
         kind = EXECUTABLE
-    family = _FAMILIES.get(header.e_machine, str(header.e_machine).lower())
+    isa = _ISAS.get(header.e_machine, str(header.e_machine).lower())
     if header.e_machine == "EM_X86_64" and elf.bits == 32:
-        family = "x32"
+        isa = "x32"
     linkage = _linkage(elf)
     notes = list(elf.notes())
     declared: tuple[tuple[str, str], ...] = ()
-    if family == "arm":
+    if isa == "arm":
         from cpugate.formats.arm_attributes import demanded_features
 
         declared = demanded_features(elf)
-    elif family == "x86":
+    elif isa == "x86":
         properties = (note for note in notes if note[:2] == (b"GNU", "NT_GNU_PROPERTY_TYPE_0"))
         declared = tuple(need for *_, note in properties for need in _isa_level(note, elf.bits))
     owners = (_NOTE_OWNERS[owner] for owner, *_ in notes if owner in _NOTE_OWNERS)
-    os = next(owners, _OS_ABIS.get(header.e_ident.EI_OSABI, ""))
+    os = next(owners, _OS_ABIS.get(header.EI_OSABI, ""))
     return Library(
         ELF,
         kind,
-        architecture_of(family, elf.bits, elf.byte_order),
+        architecture_of(isa, elf.bits, elf.byte_order),
         System(
             os,
             *(("", ()) if os else _c_library(elf, linkage)),
             min((max(each.p_align, 4096) for each in elf.segments_of("PT_LOAD")), default=0),
-            _ARM_FLOAT_ABIS.get(header.e_flags & 0x600, "") if family == "arm" else "",
+            _ARM_FLOAT_ABIS.get(header.e_flags & sum(_ARM_FLOAT_ABIS), "") if isa == "arm" else "",
         ),
-        kind == LIBRARY and _wants_executable_stack(elf, family),
+        kind == LIBRARY and _wants_executable_stack(elf, isa),
         declared,
         linkage=linkage,
     )
 
 
 def without_bytecode(region: Region) -> list[Region]:
-    """An object's bytes, less GCC's link-time bytecode, where packed stamps look like records."""
+    """An object's bytes, less GCC's -flto bytecode: the stamps in it are compressed and misread."""
     elf = ElfFile(region)
-    if not any(section.sh_flags & _SHF_EXCLUDE for section in elf.sections):
+    if not any(section.sh_flags & SH_FLAGS.SHF_EXCLUDE for section in elf.sections):
         return [region]
     names = elf.sections[elf.header.e_shstrndx].sh_offset
     is_bytecode = [region.name_at(names + s.sh_name).startswith(".gnu.lto_") for s in elf.sections]
     rest = [s for s, skip in zip(elf.sections, is_bytecode, strict=True) if not skip and s.sh_size]
-    if any(is_bytecode) and not any(section.sh_flags & _SHF_EXECINSTR for section in rest):
+    if any(is_bytecode) and not any(section.sh_flags & SH_FLAGS.SHF_EXECINSTR for section in rest):
         return []
     return [region.part(s.sh_offset, s.sh_size) for s in rest if s.sh_type != "SHT_NOBITS"]
 
@@ -127,10 +128,10 @@ def _c_library(elf: ElfFile, linkage: Linkage) -> tuple[str, tuple[int, ...]]:
     return "", ()
 
 
-def _wants_executable_stack(elf: ElfFile, family: str) -> bool:
+def _wants_executable_stack(elf: ElfFile, isa: str) -> bool:
     stacks = elf.segments_of("PT_GNU_STACK")
     # Without the segment, glibc assumes the worst on its older architectures.
-    return bool(stacks[-1].p_flags & _PF_X) if stacks else family in ("x86", "arm", "s390")
+    return bool(stacks[-1].p_flags & P_FLAGS.PF_X) if stacks else isa in ("x86", "arm", "s390")
 
 
 def _isa_level(note: Region, bits: int) -> list[tuple[str, str]]:
@@ -142,7 +143,7 @@ def _isa_level(note: Region, bits: int) -> list[tuple[str, str]]:
         )
         levels = [level for bit, level in _ISA_LEVELS.items() if value & bit]
         if kind == _X86_ISA_1_NEEDED and levels:
-            from cpugate.cpu.named import named_target
+            from cpugate.targets.named import named_target
 
             features = sorted(named_target(levels[0]).features)
             return [(feature, f"GNU ISA note ({levels[0]})") for feature in features]

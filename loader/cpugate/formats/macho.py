@@ -10,13 +10,13 @@ from macholib.ptypes import sizeof
 
 from cpugate._files import Region
 from cpugate.cpu.architectures import architecture_of
-from cpugate.cpu.named import named_target
 from cpugate.cpu.target import System
 from cpugate.errors import FileError
 from cpugate.formats.library import EXECUTABLE, LIBRARY, MACH_O, OBJECT, Library, Linkage
+from cpugate.targets.named import named_target
 
 MAX_COMMANDS = 20_000
-_FAMILIES = {7: "x86", 12: "arm", 18: "power"}
+_ISAS = {7: "x86", 12: "arm", 18: "power"}
 _ARM64, _X86_64, _HASWELL_SUBTYPE = 0x0100000C, 0x01000007, 8
 _KINDS = {
     mach_o.MH_OBJECT: OBJECT,
@@ -81,7 +81,7 @@ def read_macho(region: Region) -> Library | None:
     for segment, _ in file.commands(mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
         region.part(segment.fileoff, segment.filesize, "a segment")
     cpu = int(header.cputype)
-    family = "aarch64" if cpu == _ARM64 else _FAMILIES.get(cpu & 0xFFFFFF, f"cpu-{cpu:#x}")
+    isa = "aarch64" if cpu == _ARM64 else _ISAS.get(cpu & 0xFFFFFF, f"cpu-{cpu:#x}")
     is_haswell = cpu == _X86_64 and header.cpusubtype & 0xFFFFFF == _HASWELL_SUBTYPE
     declared = sorted(named_target("x86-64-v3").features) if is_haswell else []
     os, minimum = _system(file)
@@ -92,7 +92,7 @@ def read_macho(region: Region) -> Library | None:
     return Library(
         MACH_O,
         _KINDS[header.filetype],
-        architecture_of(family, file.bits, file.byte_order),
+        architecture_of(isa, file.bits, file.byte_order),
         System(os),
         declared=tuple((feature, "CPU subtype (x86_64h)") for feature in declared),
         minimum_os=minimum,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 
 from cpugate._files import Region, damage, open_regular
 from cpugate.errors import FileError
@@ -20,7 +19,11 @@ from cpugate.formats.names import is_named_like_a_library, split_suffix
 from cpugate.stamp.reading import read_stamp
 from cpugate.stamp.search import find_records
 
-Auditor = Callable[[Region, Library], Inference]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    Auditor = Callable[[Region, Library], Inference]
 
 _ELF, _ARCHIVE, _THIN_ARCHIVE = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xfe\xed\xfa\xcf", b"\xfe\xed\xfa\xce")
@@ -38,14 +41,23 @@ def may_be_binary(head: bytes) -> bool:
     return head.startswith((_ELF, _ARCHIVE, _THIN_ARCHIVE, b"MZ", *_MACH_O, *_UNIVERSAL, *_COFF))
 
 
-def read_file(path: str, auditor: Auditor | None = None, name: str = "") -> tuple[Library, ...]:
-    """The file's facts, slice by slice. It has none if it neither is a binary nor is named so."""
+def read_file(
+    path: str,
+    auditor: Auditor | None = None,
+    name: str = "",
+    on_error: Callable[[Exception], None] = lambda error: None,
+) -> tuple[Library, ...]:
+    """The facts of each slice of a file; none if it is no binary and is not named like one.
+
+    An error is passed to `on_error`, which may raise, and then reported as damage.
+    """
     try:
         with open_regular(path) as file:
             region = Region.of(file)
             found = _read_slices(region, auditor)
             head = region.peek(0, HEAD_BYTES)
     except Exception as error:
+        on_error(error)
         return (Library(damage=damage(error)),)
     # These are sound but hold no code: debugging symbols, an import library, a linker script.
     if found or head.startswith((_ELF, _ARCHIVE, *_MACH_O, *_UNIVERSAL, *_LINKER_SCRIPT)):

@@ -1,1 +1,1 @@
-"""Judge builds against targets, choose among them, and report."""
+"""The pure rules: judge a build against a target, and choose among builds."""

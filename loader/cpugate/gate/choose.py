@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 
 def choose(verdicts: Mapping[str, Verdict], target: Target) -> list[str]:
     """The paths of the compatible builds, best first."""
-    table = feature_table(target.architecture.family)
+    table = feature_table(target.architecture.isa)
     baseline = target.architecture.baseline.split()
 
-    def merit(path: str) -> tuple[bool, tuple[int, ...]]:
+    def rank(path: str) -> tuple[bool, tuple[int, ...]]:
         verdict = verdicts[path]
         # The loader never infers, so it would take a stamped build first.
-        return verdict.basis == STAMP, table.worth(verdict.needs.union(baseline))
+        return verdict.basis == STAMP, table.rank_key(verdict.needs.union(baseline))
 
     compatible = [path for path, verdict in verdicts.items() if verdict.status == COMPATIBLE]
-    return sorted(sorted(compatible, key=os.path.basename), key=merit, reverse=True)
+    return sorted(sorted(compatible, key=os.path.basename), key=rank, reverse=True)

@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
 
-    from cpugate.gate.closure import Binary
+    from cpugate.dependencies.closure import Binary
     from cpugate.stamp.facts import OperatorRecord
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from cpugate._text import printable
-from cpugate.cpu.named import level_of
+from cpugate.targets.named import level_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from cpugate.cpu.target import Target
     from cpugate.gate.verdict import Verdict
 
-# A build that this CPU could run has failed, so another for it would not help.
-_NOT_THE_CPUS = ("load-failed", "plugin")
+# With these reasons the CPU is not the cause, so advising another build would not help.
+_LOAD_FAILURES = ("load-failed", "plugin")
 
 
 def no_build(
@@ -29,15 +29,15 @@ def no_build(
     }
     width = max(map(len, shown.values()), default=0)
     reasons = [reason for verdict in verdicts.values() for reason in verdict.reasons]
-    is_the_cpus = not any(reason.code in _NOT_THE_CPUS for reason in reasons)
-    lines = [f"no build of {name!r} {'runs' if is_the_cpus else 'loads'} on this CPU ({level})"]
+    lacks_features = not any(reason.code in _LOAD_FAILURES for reason in reasons)
+    lines = [f"no build of {name!r} {'runs' if lacks_features else 'loads'} on this CPU ({level})"]
     lines += [
         f"  {shown[path]:{width}}  {printable(verdicts[path].summary)}" for path in sorted(verdicts)
     ]
     lines += withheld_lines(target, (name for reason in reasons for name in reason.features))
     if other_way and any(reason.code == "no-stamp" for reason in reasons):
         lines.append(f"To trust a file that has no stamp: {other_way}")
-    if is_the_cpus:
+    if lacks_features:
         lines.append(f"To add a build: cpugate build --target {level} ...")
     return "\n".join(lines)
 

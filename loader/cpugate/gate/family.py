@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from cpugate.cpu.labels import LABELS, ONLY_AFTER_A_DOT, SUBJECTS, words
 from cpugate.formats.names import split_suffix
+from cpugate.targets.labels import LABELS, ONLY_AFTER_A_DOT, SUBJECTS, words
 
 _LONGEST_LABEL = max(map(len, LABELS))
 _FIRST_WORDS = frozenset(label[0] for label in LABELS)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 
 from cpugate.cpu.features import feature_table
+from cpugate.dependencies.closure import Binary, Closure
 from cpugate.formats.library import ARCHIVE, NO_BINARY, OBJECT, Library
 from cpugate.formats.names import is_named_like_a_library
 from cpugate.gate import platform_rules
-from cpugate.gate.closure import Binary, Closure
 from cpugate.gate.verdict import (
     COMPATIBLE,
     HEADERS,
@@ -37,30 +37,30 @@ def judge(closure: Closure, target: Target) -> Verdict:
     if foreign:
         return Verdict(INCOMPATIBLE, HEADERS, reasons=(Reason(*foreign, root.path),))
     parts = parts_of(closure)
-    case = _Case(root, target)
+    builder = _VerdictBuilder(root, target)
     for part in parts:
-        case.hear(part)
+        builder.check(part)
     for message in _plugin_faults(root.library):
-        case.refuse(root, HEADERS, "plugin", message)
+        builder.refuse(root, HEADERS, "plugin", message)
     if root.library.kind in (ARCHIVE, OBJECT) and is_named_like_a_library(root.path):
         message = f"it is an {root.library.kind}, which can't be loaded, and not a shared library"
-        case.refuse(root, HEADERS, "not-a-library", message)
+        builder.refuse(root, HEADERS, "not-a-library", message)
     if closure.problem:
-        case.doubts.append(case.reason(root, "limit", closure.problem))
+        builder.doubts.append(builder.reason(root, "limit", closure.problem))
     for name in closure.missing:
         message = f"links {name}, which was not found and so is not judged"
-        case.warnings.append(case.reason(root, "missing-dependency", message))
+        builder.warnings.append(builder.reason(root, "missing-dependency", message))
 
     own = parts if root.library.kind == ARCHIVE else [root]
     bases = {_basis(part.library) for part in own}
     basis = next(each for each in (STAMP, INFERRED, NOTHING) if each in bases)
     if basis == NOTHING and not root.library.damage:
-        case.doubts.append(case.reason(root, NO_STAMP, _no_evidence(own[0].library)))
+        builder.doubts.append(builder.reason(root, NO_STAMP, _no_evidence(own[0].library)))
     else:
         for part in parts:
             if _basis(part.library) == NOTHING and not (part.from_system or part.library.damage):
-                case.warnings.append(case.reason(part, NO_STAMP, _no_evidence(part.library)))
-    return case.verdict(basis)
+                builder.warnings.append(builder.reason(part, NO_STAMP, _no_evidence(part.library)))
+    return builder.verdict(basis)
 
 
 def slice_for(slices: tuple[Library, ...], target: Target) -> Library:
@@ -79,10 +79,10 @@ def inferred_needs(library: Library) -> frozenset[str]:
     names = [
         each.feature for each in evidence if each.chain or each.feature not in library.stamp.guarded
     ]
-    return feature_table(library.architecture.family).with_prerequisites(names)
+    return feature_table(library.architecture.isa).with_prerequisites(names)
 
 
-class _Case:
+class _VerdictBuilder:
     """The findings about one binary and its parts."""
 
     def __init__(self, root: Binary, target: Target) -> None:
@@ -107,7 +107,7 @@ class _Case:
         self.refused_by.add(basis)
         self.refusals.append(self.reason(part, code, message, features))
 
-    def hear(self, part: Binary) -> None:
+    def check(self, part: Binary) -> None:
         library, target = part.library, self.target
         if library.damage:
             self.doubts.append(self.reason(part, "damaged", library.damage))
@@ -160,7 +160,7 @@ def _plugin_faults(library: Library) -> list[str]:
         return [
             f"built for plugin ABI {abi}, and this cpugate has ABI {PLUGIN_ABI}; upgrade cpugate"
         ]
-    return [operator.problem for operator in library.stamp.operators if operator.problem]
+    return list(library.stamp.operator_problems)
 
 
 def _basis(library: Library) -> str:

@@ -25,7 +25,7 @@ def foreign(library: Library, target: Target) -> Finding | None:
     own, wanted = library.architecture, target.architecture
     if own and own != wanted:
         built = f"built for {own.name}, not {wanted.name}"
-        if own.family != wanted.family:
+        if own.isa != wanted.isa:
             return "architecture", built
         if own.bits != wanted.bits:
             return "word-size", f"{built}: it is {own.bits}-bit"

@@ -25,3 +25,4 @@ class Stamp(Frozen):
     unreadable: str = ""  # why it can't be read in full
     plugin_abi: int = 0
     operators: tuple[OperatorRecord, ...] = ()
+    operator_problems: tuple[str, ...] = ()  # kept apart, so that judging reads no operator

@@ -52,7 +52,7 @@ NUMBERS = {
     "generic": "__BYTE_ORDER__",
 }
 
-FAMILY_MACROS = {
+ISA_MACROS = {
     "x86": "__x86_64__ __i386__ _M_X64 _M_IX86",
     "aarch64": "__aarch64__ _M_ARM64",
     "arm": "__arm__ _M_ARM",
@@ -125,24 +125,22 @@ TOGETHER = {"aarch64": {"paca": {"__ARM_FEATURE_PAUTH", "__ARM_FEATURE_PAC_DEFAU
 
 # A macro that is only a compiler's slip when it stands beside another: up to GCC 12,
 # -march=sapphirerapids claims VP2INTERSECT, which that CPU lacks.
-SLIPS = {"__AVX512VP2INTERSECT__": "__AMX_TILE__"}
+SPURIOUS_MACROS = {"__AVX512VP2INTERSECT__": "__AMX_TILE__"}
 
 
-def tensorflow_list(family: str) -> list[str]:
-    return _TF_LISTS.get(family, "").split()
+def tensorflow_list(isa: str) -> list[str]:
+    return _TF_LISTS.get(isa, "").split()
 
 
-def own_list(family: str) -> list[str]:
-    """What we write for `family`, or for "generic", after TensorFlow's lists."""
-    decided = [*NUMBERS.get(family, "").split(), *INFORMATION.get(family, "").split()]
-    decided += [
-        macro for row in feature_table(family).rows.values() for macro in row.macros.split()
-    ]
-    if family == "generic":
-        decided += [*" ".join(FAMILY_MACROS.values()).split(), *SYSTEM_MACROS]
-    return sorted(set(decided).difference(tensorflow_list(family), tensorflow_list("generic")))
+def own_list(isa: str) -> list[str]:
+    """What we write for `isa`, or for "generic", after TensorFlow's lists."""
+    decided = [*NUMBERS.get(isa, "").split(), *INFORMATION.get(isa, "").split()]
+    decided += [macro for row in feature_table(isa).rows.values() for macro in row.macros.split()]
+    if isa == "generic":
+        decided += [*" ".join(ISA_MACROS.values()).split(), *SYSTEM_MACROS]
+    return sorted(set(decided).difference(tensorflow_list(isa), tensorflow_list("generic")))
 
 
-def known_macros(family: str) -> set[str]:
-    lists = (each(name) for each in (tensorflow_list, own_list) for name in (family, "generic"))
+def known_macros(isa: str) -> set[str]:
+    lists = (each(name) for each in (tensorflow_list, own_list) for name in (isa, "generic"))
     return {TF_VERSION_RECORD, OWN_VERSION_RECORD, GUARDED_RECORD}.union(*lists)

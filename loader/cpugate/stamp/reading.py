@@ -34,18 +34,19 @@ def read_stamp(records: Sequence[str], architecture: Architecture) -> Stamp:
     for table, count in own:
         is_guarded = macros.GUARDED_RECORD in table
         features = guarded if is_guarded else needed
-        features.update(_flagged_features(table, architecture.family))
+        features.update(_flagged_features(table, architecture.isa))
         try:
-            features.update(_numbered_features(table, architecture.family))
+            features.update(_numbered_features(table, architecture.isa))
             if not is_guarded:
                 widths.add(_number(table, "__ARM_FEATURE_SVE_BITS"))
-            _require_known_version(table, architecture.family)
+            _require_known_version(table, architecture.isa)
         except _Unreadable as error:
             problems.append(str(error))
         if not is_guarded and macros.TF_VERSION_RECORD in table:
             units += count
         system = system or system_in(table)
-    close = feature_table(architecture.family).with_prerequisites
+    abi, operators = read_plugin(records)
+    close = feature_table(architecture.isa).with_prerequisites
     return Stamp(
         units,
         close(needed),
@@ -53,7 +54,9 @@ def read_stamp(records: Sequence[str], architecture: Architecture) -> Stamp:
         tuple(sorted(widths - {0})),
         system,
         problems[0] if problems else "",
-        *read_plugin(records),
+        abi,
+        operators,
+        tuple(each.problem for each in operators if each.problem),
     )
 
 
@@ -71,17 +74,17 @@ def _split(records: Sequence[str]) -> list[tuple[Table, int]]:
     return [(dict(record.partition("=")[::2] for record in run), n) for run, n in counts.items()]
 
 
-def families_in(table: Table) -> list[str]:
+def isas_in(table: Table) -> list[str]:
     return [
-        family
-        for family, names in macros.FAMILY_MACROS.items()
+        isa
+        for isa, names in macros.ISA_MACROS.items()
         if not table.keys().isdisjoint(names.split())
     ]
 
 
 def _belongs(table: Table, architecture: Architecture) -> bool:
     order = _BYTE_ORDERS.get(table.get("__BYTE_ORDER__", ""), architecture.byte_order)
-    return order == architecture.byte_order and families_in(table) in ([], [architecture.family])
+    return order == architecture.byte_order and isas_in(table) in ([], [architecture.isa])
 
 
 def system_in(table: Table) -> str:
@@ -89,21 +92,21 @@ def system_in(table: Table) -> str:
     return next((names[macro] for macro in names if table.get(macro, "0") != "0"), "")
 
 
-def _flagged_features(table: Table, family: str) -> list[str]:
-    defined = {macro for macro in table if macros.SLIPS.get(macro) not in table}
-    rows = feature_table(family).rows.values()
+def _flagged_features(table: Table, isa: str) -> list[str]:
+    defined = {macro for macro in table if macros.SPURIOUS_MACROS.get(macro) not in table}
+    rows = feature_table(isa).rows.values()
     features = [row.name for row in rows if not defined.isdisjoint(row.macros.split())]
-    features += [name for name, both in macros.TOGETHER.get(family, {}).items() if both <= defined]
-    if family == "x86" and "_MSC_VER" in defined and "__clang__" not in defined:
+    features += [name for name, both in macros.TOGETHER.get(isa, {}).items() if both <= defined]
+    if isa == "x86" and "_MSC_VER" in defined and "__clang__" not in defined:
         for macro in defined & macros.MSVC_IMPLIES.keys():
             features += macros.MSVC_IMPLIES[macro].split()
     return features
 
 
-def _numbered_features(table: Table, family: str) -> list[str]:
-    if family == "x86":
+def _numbered_features(table: Table, isa: str) -> list[str]:
+    if isa == "x86":
         return ["sse", "sse2"][: _number(table, "_M_IX86_FP")]
-    if family != "arm":
+    if isa != "arm":
         return []
     version, precisions = _number(table, "__ARM_ARCH"), _number(table, "__ARM_FP")
     major = version // 100 or version  # 8.1 may be written 801
@@ -121,7 +124,7 @@ def _number(table: Table, macro: str) -> int:
         raise _Unreadable(f"its stamp says {macro}={text[:40]}, which is no number") from None
 
 
-def _require_known_version(table: Table, family: str) -> None:
+def _require_known_version(table: Table, isa: str) -> None:
     for record, ours in (
         (macros.TF_VERSION_RECORD, macros.TF_VERSION),
         (macros.OWN_VERSION_RECORD, macros.OWN_VERSION),
@@ -134,6 +137,6 @@ def _require_known_version(table: Table, family: str) -> None:
         # A later major version has dropped macros, so that their absence proves nothing.
         if version[:1] != ours[:1]:
             raise _Unreadable(f"{later}; upgrade cpugate")
-        strange = sorted(table.keys() - macros.known_macros(family))
+        strange = sorted(table.keys() - macros.known_macros(isa))
         if strange:
             raise _Unreadable(f"{later}, which has no {strange[0][:80]}; upgrade cpugate")

@@ -1,11 +1,10 @@
 """Types, and the operator schemas made of them."""
 
 from cpugate.types.base import Constant, Primitive, Type
-from cpugate.types.compound import Pointer, Struct, Tensor
+from cpugate.types.compound import Field, Pointer, Struct, Tensor
 from cpugate.types.parser import parse, parse_constant, parse_schema
 from cpugate.types.quantised import (
     BitStruct,
-    Field,
     QuantArray,
     QuantFixed,
     QuantFloat,

@@ -36,6 +36,11 @@ class Type(Frozen):
         return self
 
     @property
+    def has_address(self) -> bool:
+        """False for a number of a few bits, which only exists packed in an integer."""
+        return True
+
+    @property
     def leaf_count(self) -> int:
         return 1
 

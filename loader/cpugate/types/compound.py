@@ -3,17 +3,39 @@
 from __future__ import annotations
 
 from cpugate import _native
+from cpugate._frozen import Frozen
 from cpugate.errors import SchemaError
 from cpugate.types.base import MAX_SIZE, Type
-from cpugate.types.quantised import Field, Quantised, require_distinct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 
+class Field(Frozen):
+    """A named member of a struct or a bit struct."""
+
+    name: str
+    type: Type
+
+    def _validate(self) -> None:
+        if not (self.name.isidentifier() and self.name.isascii()):
+            raise SchemaError(f"{self.name!r} can't name a member")
+
+    def __str__(self) -> str:
+        return f"{self.type} {self.name}"
+
+
+def require_distinct(names: list[str], owner: str) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise SchemaError(f"{owner} has the name {name!r} twice")
+        seen.add(name)
+
+
 def require_addressable(member: Type) -> None:
-    if isinstance(member, Quantised):
+    if not member.has_address:
         raise SchemaError(f"{member} has no address of its own: pack it in qa(...) or bs(...)")
 
 
@@ -41,7 +63,7 @@ class Pointer(Type):
     def _validate(self) -> None:
         if not self.to_bits:
             require_addressable(self.pointee)
-        elif not isinstance(self.pointee, Quantised):
+        elif self.pointee.has_address:
             raise SchemaError(f"a pointer to bits points to a quantised type, not {self.pointee}")
 
     @property

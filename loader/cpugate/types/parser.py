@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from cpugate.errors import SchemaError, unknown_name
 from cpugate.types.base import PRIMITIVE_NAMES, Constant, Primitive, Type
-from cpugate.types.compound import Pointer, Struct, Tensor
+from cpugate.types.compound import Field, Pointer, Struct, Tensor
 from cpugate.types.quantised import (
     BitStruct,
-    Field,
     QuantArray,
     QuantFixed,
     QuantFloat,

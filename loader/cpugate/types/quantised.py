@@ -5,10 +5,13 @@ from __future__ import annotations
 from cpugate._frozen import Frozen
 from cpugate.errors import SchemaError
 from cpugate.types.base import Primitive, Type, integer_range
+from cpugate.types.compound import Field, Struct, Tensor, require_distinct
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from cpugate.types.packing import FloatLayout
 
 
 class Quantised(Type):
@@ -20,20 +23,24 @@ class Quantised(Type):
         raise NotImplementedError
 
     @property
+    def has_address(self) -> bool:
+        return False
+
+    @property
     def lowered(self) -> Type:
         return self.compute_type
 
     def pack(self, values: Any) -> Any:
         """The bit pattern of each value, as an array of u64."""
-        from cpugate.types import packing
-
-        return packing.encode(self, values)
+        return self._encode(values, "u8")
 
     def unpack(self, patterns: Any) -> Any:
         """The value of each bit pattern, as an array of the compute type."""
-        from cpugate.types import packing
+        raise NotImplementedError
 
-        return packing.decode(self, patterns)
+    def _encode(self, values: Any, word: str) -> Any:
+        """Each value's bits, in the low end of an integer of the NumPy dtype `word`."""
+        raise NotImplementedError
 
 
 class QuantInt(Quantised):
@@ -55,6 +62,16 @@ class QuantInt(Quantised):
     @property
     def compute_type(self) -> Type:
         return Primitive("i32" if self.signed else "u32")
+
+    def unpack(self, patterns: Any) -> Any:
+        from cpugate.types import packing
+
+        return packing.decode_integers(patterns, self.bits, self.dtype)
+
+    def _encode(self, values: Any, word: str) -> Any:
+        from cpugate.types import packing
+
+        return packing.encode_integers(values, self.bits, word)
 
     def __str__(self) -> str:
         return f"q{'i' if self.signed else 'u'}{self.bits}"
@@ -79,6 +96,15 @@ class QuantFixed(Quantised):
     @property
     def compute_type(self) -> Type:
         return self.compute
+
+    def unpack(self, patterns: Any) -> Any:
+        compute = self.dtype.type
+        return self.digits.unpack(patterns).astype(compute) * compute(self.scale)
+
+    def _encode(self, values: Any, word: str) -> Any:
+        from cpugate.types import packing
+
+        return self.digits._encode(packing.scaled(values, self.scale, self.dtype, str(self)), word)
 
     def __str__(self) -> str:
         return f"qfx(d={self.digits} c={self.compute} s={self.scale!r})"
@@ -109,30 +135,23 @@ class QuantFloat(Quantised):
     def compute_type(self) -> Type:
         return self.compute
 
+    def unpack(self, patterns: Any) -> Any:
+        from cpugate.types import packing
+
+        return packing.decode_floats(self._layout(), patterns)
+
+    def _encode(self, values: Any, word: str) -> Any:
+        from cpugate.types import packing
+
+        return packing.encode_floats(self._layout(), values).astype(word)
+
+    def _layout(self) -> FloatLayout:
+        from cpugate.types.packing import FloatLayout
+
+        return FloatLayout(str(self), self.exponent.bits, self.fraction_bits, self.digits.signed)
+
     def __str__(self) -> str:
         return f"qfl(d={self.digits} e={self.exponent} c={self.compute})"
-
-
-class Field(Frozen):
-    """A named member of a struct or a bit struct."""
-
-    name: str
-    type: Type
-
-    def _validate(self) -> None:
-        if not (self.name.isidentifier() and self.name.isascii()):
-            raise SchemaError(f"{self.name!r} can't name a member")
-
-    def __str__(self) -> str:
-        return f"{self.type} {self.name}"
-
-
-def require_distinct(names: list[str], owner: str) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise SchemaError(f"{owner} has the name {name!r} twice")
-        seen.add(name)
 
 
 class SharedExponent(Frozen):
@@ -205,32 +224,48 @@ class BitStruct(Packed):
 
     @property
     def compute_type(self) -> Type:
-        from cpugate.types.compound import Struct
-
         return Struct(tuple(Field(field.name, field.type.compute_type) for field in self.fields))
 
     def pack(self, values: Any) -> Any:
         """Words from a structured array, a mapping of arrays, or a tuple of them."""
         from cpugate.types import packing
 
-        return packing.pack_struct(self, values)
+        columns = packing.columns(values, [field.name for field in self.fields], str(self))
+        patterns = []
+        for member in self.members:
+            if isinstance(member, SharedExponent):
+                layouts = [each._layout() for each in member.floats]
+                own = [columns[field.name] for field in member.fields]
+                patterns.append(packing.encode_shared(layouts, own))
+            else:
+                patterns.append(_quantised(member).pack(columns[member.name]))
+        return packing.join(patterns, list(map(member_width, self.members))).astype(self.dtype)
 
     def unpack(self, words: Any) -> Any:
         """A structured array of the compute type."""
         from cpugate.types import packing
 
-        return packing.unpack_struct(self, words)
+        columns: list[Any] = []
+        parts = packing.split(words, list(map(member_width, self.members)))
+        for member, patterns in zip(self.members, parts, strict=True):
+            if isinstance(member, SharedExponent):
+                columns += packing.decode_shared([f._layout() for f in member.floats], patterns)
+            else:
+                columns.append(_quantised(member).unpack(patterns))
+        return packing.structured(columns, self.compute_type.dtype)
 
     def __str__(self) -> str:
         return f"bs({', '.join(map(str, self.members))} p={self.physical})"
 
 
 def member_width(member: Field | SharedExponent) -> int:
-    if isinstance(member, SharedExponent):
-        return member.width
+    return member.width if isinstance(member, SharedExponent) else _quantised(member).width
+
+
+def _quantised(member: Field) -> Quantised:
     if not isinstance(member.type, Quantised):
         raise SchemaError(f"a bit struct's members are quantised, and {member} is not")
-    return member.type.width
+    return member.type
 
 
 class QuantArray(Packed):
@@ -250,21 +285,22 @@ class QuantArray(Packed):
 
     @property
     def compute_type(self) -> Type:
-        from cpugate.types.compound import Tensor
-
         return Tensor(self.element.compute_type, (self.count,))
 
     def pack(self, values: Any) -> Any:
         """Words from values whose last dimension is a multiple of `count`."""
         from cpugate.types import packing
 
-        return packing.pack_array(self, values)
+        patterns = self.element._encode(values, f"u{self.physical.size}")
+        words = packing.join_rows(patterns, self.element.width, self.count, str(self))
+        return words.view(self.dtype)
 
     def unpack(self, words: Any) -> Any:
         """The values, with the last dimension `count` times as long."""
         from cpugate.types import packing
 
-        return packing.unpack_array(self, words)
+        word = f"u{self.physical.size}"
+        return self.element.unpack(packing.split_rows(words, self.element.width, self.count, word))
 
     def __str__(self) -> str:
         return f"qa({self.element}x{self.count} p={self.physical})"

@@ -1,0 +1,1 @@
+"""Facts about files, kept between processes."""

@@ -1,0 +1,112 @@
+"""The cache's files: a dict in each, found by a key. Any failure is a cache miss.
+
+They are written with `marshal`, the one serialiser that Python has imported already.
+"""
+
+from __future__ import annotations
+
+import marshal
+import os
+from binascii import crc32
+
+from cpugate import __version__
+from cpugate._files import cause, open_regular
+from cpugate._log import debug
+from cpugate.errors import FileError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MAX_BYTES = 64 << 20
+MAX_FILES = 1000
+_SUFFIX = ".cpugate-facts"
+# Starting the checksum from the version makes another release's files fail it.
+_CHECKSUM_SEED = crc32(f"cpugate {__version__}".encode())
+
+
+def load(key: str) -> dict[str, Any]:
+    """What `store` last wrote for `key`. Two keys may share a file, so check each entry."""
+    path = _path_for(key)
+    if not path:
+        return {}
+    try:
+        with open_regular(path) as file:
+            status = os.fstat(file.fileno())
+            _require_private(status, os.stat(os.path.dirname(path)))
+            return decode_entries(file.read(min(status.st_size, MAX_BYTES)))
+    except (FileError, OSError) as error:
+        debug(f"the cache {path} is not used: {cause(error)}")
+        return {}
+
+
+def store(key: str, entries: dict[str, Any]) -> None:
+    path = _path_for(key)
+    if not path:
+        return
+    home = os.path.dirname(path)
+    draft = os.path.join(home, os.urandom(8).hex() + _SUFFIX)
+    try:
+        os.makedirs(home, 0o700, exist_ok=True)
+        _require_private(os.stat(home))
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(encode_entries(entries))
+        os.replace(draft, path)
+        _prune(home)
+    except (FileError, OSError) as error:
+        debug(f"the cache {path} is not written: {cause(error)}")
+        _remove(draft)
+
+
+def encode_entries(entries: dict[str, Any]) -> bytes:
+    body = marshal.dumps(entries)
+    return _checksum(body) + body
+
+
+def decode_entries(data: bytes) -> dict[str, Any]:
+    """The entries, or none if the bytes are damaged or another release wrote them."""
+    # `marshal` is not safe on damaged input, so the checksum comes first.
+    if len(data) <= 4 or data[:4] != _checksum(data[4:]):
+        return {}
+    try:
+        entries = marshal.loads(data[4:])
+    except (EOFError, TypeError, ValueError):  # one damaged file in 2**32 keeps its checksum
+        return {}
+    return entries if isinstance(entries, dict) else {}
+
+
+def _checksum(body: bytes) -> bytes:
+    return crc32(body, _CHECKSUM_SEED).to_bytes(4, "little")
+
+
+def _path_for(key: str) -> str:
+    home = os.environ.get("CPUGATE_CACHE", "")
+    if home.strip().lower() == "off":
+        return ""
+    if not home:
+        base = os.environ.get("XDG_CACHE_HOME", "")
+        home = os.path.join(
+            base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "cpugate"
+        )
+        if not os.path.isabs(home):  # the user has no home folder
+            return ""
+    return os.path.join(os.path.expanduser(home), f"{crc32(os.fsencode(key)):08x}{_SUFFIX}")
+
+
+def _require_private(*statuses: os.stat_result) -> None:
+    if any(each.st_uid != os.geteuid() or each.st_mode & 0o022 for each in statuses):
+        raise FileError("another user can write to it")
+
+
+def _prune(home: str) -> None:
+    paths = [os.path.join(home, name) for name in os.listdir(home) if name.endswith(_SUFFIX)]
+    if len(paths) > MAX_FILES:
+        for path in sorted(paths, key=os.path.getmtime)[: MAX_FILES // 2]:
+            _remove(path)
+
+
+def _remove(path: str) -> None:
+    try:
+        os.remove(path)
+    except OSError:
+        pass

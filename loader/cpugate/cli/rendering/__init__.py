@@ -1,0 +1,1 @@
+"""Reports as text, JUnit XML and GitHub annotations."""

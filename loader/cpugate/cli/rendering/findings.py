@@ -1,0 +1,86 @@
+"""A report's findings in words, for every format that people read."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+
+from cpugate.cpu.target import Target
+from cpugate.dependencies.closure import Binary
+from cpugate.formats.library import Evidence
+from cpugate.gate.judge import parts_of
+from cpugate.gate.verdict import COMPATIBLE, Reason
+from cpugate.scanning.report import FamilyResult, FileResult, Report
+
+
+def cited(reason: Reason) -> str:
+    return f"{reason.file}: {reason.message}" if reason.file else reason.message
+
+
+def refusals(family: FamilyResult, target: str) -> list[str]:
+    """Why each build of a family is not the one for a target."""
+    lines = []
+    for file in family.files:
+        if target in file.verdicts:
+            verdict = file.verdicts[target]
+            lines.append(f"{os.path.basename(file.path)}: {verdict.summary}")
+            lines += [f"  {line}" for line in evidence(file, set(verdict.missing))]
+    return lines
+
+
+def evidence(file: FileResult, features: set[str]) -> list[str]:
+    """Where the machine code of a file and its parts shows that it needs `features`."""
+    return [
+        _evidence(part, each, file)
+        for part in parts_of(file.closure)
+        for each in (part.library.inference.needs if part.library.inference else ())
+        if each.feature in features and each.feature not in part.library.stamp.features
+    ]
+
+
+def _evidence(part: Binary, evidence: Evidence, file: FileResult) -> str:
+    place = f"{evidence.address:#x}" + (f" in {evidence.symbol}" if evidence.symbol else "")
+    if part.path != file.path:
+        place += f" of {os.path.basename(part.path)}"
+    line = f"{evidence.feature}: `{evidence.instruction}` at {place}"
+    if evidence.chain:
+        return f"{line}, which runs at load: {' -> '.join(evidence.chain)}"
+    if evidence.callers:
+        return f"{line}, which an export reaches with no check: {' -> '.join(evidence.callers)}"
+    if evidence.share:
+        line += ", and in {} of {} functions".format(*evidence.share)
+    return line + "; nothing in the file checks the CPU" * evidence.unchecked
+
+
+def warnings(report: Report) -> list[Reason]:
+    found = list(report.warnings)
+    for file in report.files:
+        for verdict in file.verdicts.values():
+            found += [each.replace(file=file.path) for each in verdict.warnings]
+    return list(dict.fromkeys(found))
+
+
+def matrix(report: Report) -> tuple[list[str], list[list[tuple[str, str]]]]:
+    """Which build each target gets: the headings, and rows of (text, status)."""
+
+    def cell(family: FamilyResult, target: Target) -> tuple[str, str]:
+        outcome = family.outcomes.get(target.name)
+        if outcome is None:
+            return "-", ""
+        return os.path.basename(outcome.chosen or outcome.status), outcome.status
+
+    rows = [[(f.name, ""), *(cell(f, t) for t in report.targets)] for f in report.families]
+    return ["family", *(target.name for target in report.targets)], rows
+
+
+def conclusion(report: Report) -> str:
+    counts = Counter(family.status for family in report.families)
+    total = len(report.families)
+    parts = [f"{counts[COMPATIBLE]} of {total} {'family' if total == 1 else 'families'} compatible"]
+    parts += [
+        f"{count} {status}" for status, count in sorted(counts.items()) if status != COMPATIBLE
+    ]
+    if report.problems:
+        parts.append(f"{len(report.problems)} problem{'s' * (len(report.problems) > 1)}")
+    names = ", ".join(target.name for target in report.targets)
+    return f"{report.status} on {names}: {', '.join(parts)}"

@@ -1,0 +1,123 @@
+"""What `scan` and `check` share: their options, and the way from those to a printed report."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from cpugate.cli.rendering.output import json_option, print_json
+from cpugate.cpu.target import describe_system
+from cpugate.errors import ConfigError
+from cpugate.scanning.config import Config, configured_paths
+from cpugate.scanning.report import Report
+from cpugate.scanning.scan import ScanRequest, gather_targets, run_scan
+from cpugate.scanning.workers import Progress
+
+_FORMATS = ("table", "json", "junit", "github")
+_QUIET_SECONDS, _LOG_EVERY_SECONDS = 2, 10
+_OPTIONS = (
+    click.option(
+        "--target",
+        "-t",
+        "targets",
+        multiple=True,
+        metavar="T",
+        help="A named CPU, a recorded host or a folder of them; repeatable. Default: this machine.",
+    ),
+    click.option("--os", "system", metavar="NAME", help="The targets' system, such as linux."),
+    click.option("--libc", metavar="NAME", help="Their C library, such as glibc-2.28 or musl."),
+    click.option("--page-size", type=int, metavar="BYTES", help="Their kernel's page size."),
+    click.option("--ignore", multiple=True, metavar="GLOB", help="Leave files out; repeatable."),
+    click.option("--require-stamp", is_flag=True, help="Accept no inference in place of a stamp."),
+    click.option(
+        "--no-audit", is_flag=True, help="Read only stamps and headers, as the loader does."
+    ),
+    json_option,
+    click.option(
+        "--format",
+        "form",
+        type=click.Choice(_FORMATS, case_sensitive=False),
+        default="table",
+        help="How to print the report.",
+    ),
+    click.option("--junit", "junit_file", metavar="FILE", help="Also write JUnit XML to FILE."),
+)
+
+
+def scan_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def report_on(paths: tuple[str, ...], config: Config, options: dict[str, Any]) -> Report:
+    """Options replace the config's settings, and add to its ignores."""
+    form = options["form"]
+    if options["as_json"] and form not in ("table", "json"):
+        raise click.UsageError(f"--json contradicts --format {form}")
+    with _blaming(config.file):
+        configured = describe_system(config.os, config.libc, config.page_size)
+    system = describe_system(
+        options["system"] or "", options["libc"] or "", options["page_size"] or 0
+    )
+    if options["targets"] or not config.targets:
+        targets = gather_targets(options["targets"], system.over(configured))
+    else:
+        with _blaming(config.file):
+            folder = os.path.dirname(config.file)
+            targets = gather_targets(config.targets, system.over(configured), folder)
+    request = ScanRequest(
+        paths or tuple(configured_paths(config)),
+        targets,
+        config.ignore + options["ignore"],
+        options["require_stamp"] or config.require_stamp,
+        config.audit and not options["no_audit"],
+    )
+    with _progress() as progress:
+        report = run_scan(request, parallel=True, progress=progress)
+    if options["as_json"] or form == "json":
+        print_json(report.to_json())
+    else:
+        importlib.import_module(f"cpugate.cli.rendering.{form}").print_report(report)
+    if options["junit_file"]:
+        from cpugate.cli.rendering import junit
+
+        with open(options["junit_file"], "w", encoding="utf-8") as file:
+            file.write(junit.as_xml(report) + "\n")
+    return report
+
+
+@contextmanager
+def _blaming(file: str) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as error:
+        raise ConfigError(f"{file}: {error}") from None
+
+
+@contextmanager
+def _progress() -> Iterator[Progress]:
+    """A line that is redrawn on a terminal, and repeated now and then in a log."""
+    is_terminal = sys.stderr.isatty()
+    due = time.monotonic() + (0 if is_terminal else _QUIET_SECONDS)
+    width = 0
+
+    def show(done: int, total: int) -> None:
+        nonlocal due, width
+        if total >> 24 and done < total and time.monotonic() >= due:
+            line = f"cpugate: read {done >> 20} of {total >> 20} MB"
+            due, width = time.monotonic() + (0.1 if is_terminal else _LOG_EVERY_SECONDS), len(line)
+            click.echo(line + ("\r" if is_terminal else "\n"), nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        if is_terminal and width:
+            click.echo(" " * width + "\r", nl=False, err=True)

@@ -1,0 +1,1 @@
+"""Files that hold binaries, such as wheels."""

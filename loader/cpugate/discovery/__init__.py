@@ -1,0 +1,1 @@
+"""Find the plugin that serves an operator."""

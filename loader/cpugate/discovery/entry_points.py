@@ -1,0 +1,110 @@
+"""The plugin folders of installed packages, found without running any of their code.
+
+`entry_points.txt` is read here as PyPA's "Entry points specification" defines it, because
+importing `importlib.metadata` takes longer than all the rest of a first call.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from cpugate._files import cause, raise_if_exhausted
+from cpugate._log import debug
+
+GROUP = "cpugate.plugins"
+
+_read_at: list[tuple[str, int]] = []
+_found: list[tuple[str, str]] = []
+
+
+def installed_folders() -> list[tuple[str, str]]:
+    """Each folder with the words "the package NAME", in the order of the packages' names."""
+    global _read_at, _found
+    # Installing a package changes the modification time of the folder that it goes to.
+    now = [(entry, os.stat(entry).st_mtime_ns) for entry in _search_path()]
+    if now != _read_at:
+        _found, _read_at = _read([entry for entry, _ in now]), now
+    return _found
+
+
+def package_folders(dotted: str) -> list[str]:
+    """Where a package or a folder below it lies, as its finder says. Nothing is imported."""
+    from importlib.machinery import PathFinder
+
+    top, *below = dotted.split(".")
+    for finder in sys.meta_path:
+        path = _search_path() if finder is PathFinder else None
+        spec = finder.find_spec(top, path) if hasattr(finder, "find_spec") else None
+        if spec:
+            return [os.path.join(each, *below) for each in spec.submodule_search_locations or ()]
+    return []
+
+
+def _search_path() -> list[str]:
+    """`sys.path`, less the current folder that Python itself puts first."""
+    entries = [entry for entry in sys.path if isinstance(entry, str)]
+    if entries and os.path.isdir(entries[0]) and os.path.samefile(entries[0], os.curdir):
+        del entries[0]
+    return [entry for entry in entries if os.path.isabs(entry) and os.path.isdir(entry)]
+
+
+def _read(search_path: list[str]) -> list[tuple[str, str]]:
+    packages: dict[str, list[str]] = {}
+    for site in search_path:
+        for info in _metadata_folders(site):
+            try:
+                modules = _plugin_modules(_text_of(info + "entry_points.txt"))
+                if modules and (name := _package_name(info)) not in packages:
+                    packages[name] = [each for dotted in modules for each in _folders(site, dotted)]
+            except Exception as error:  # one broken package must not hide the others
+                raise_if_exhausted(error)
+                debug(f"the entry points of {info} can't be read: {cause(error)}")
+    return [
+        (folder, f"the package {name}") for name in sorted(packages) for folder in packages[name]
+    ]
+
+
+def _metadata_folders(site: str) -> list[str]:
+    """Each with its final separator."""
+    try:
+        names = os.listdir(site)
+    except OSError as error:
+        raise_if_exhausted(error)
+        return []
+    wanted = [name for name in names if name.lower().endswith((".dist-info", "egg-info"))]
+    return [f"{site}{os.sep}{name}{os.sep}" for name in sorted(wanted)]
+
+
+def _text_of(path: str) -> str:
+    if not os.access(path, os.F_OK):
+        return ""
+    with open(path, "rb", buffering=0) as file:
+        return file.read().decode(errors="replace")
+
+
+def _plugin_modules(text: str) -> list[str]:
+    """The module of each `name = module:attribute [extra]` in our group."""
+    modules, section = [], ""
+    for line in map(str.strip, text.splitlines() if GROUP in text else ()):
+        if line.startswith("["):
+            section = line.strip("[]")
+        elif section == GROUP and line and not line.startswith(("#", ";")):
+            module = line.partition("=")[2].replace("[", ":").partition(":")[0].strip()
+            if not module:
+                raise ValueError(f"{line!r} names no package")
+            modules.append(module)
+    return modules
+
+
+def _package_name(info: str) -> str:
+    for line in (_text_of(info + "METADATA") or _text_of(info + "PKG-INFO")).splitlines():
+        if line.lower().startswith("name:"):
+            return line.partition(":")[2].strip()
+    return os.path.basename(info.rstrip(os.sep)).partition("-")[0]
+
+
+def _folders(site: str, dotted: str) -> list[str]:
+    installed = os.path.join(site, *dotted.split("."))
+    # An editable install leaves the package in its source folder.
+    return [installed] if os.path.isdir(installed) else package_folders(dotted) or [installed]

@@ -1,1 +1,0 @@
-"""Find plugins, remember their facts, and open the chosen builds."""

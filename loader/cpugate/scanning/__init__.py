@@ -1,0 +1,1 @@
+"""Judge many files at once: walking, workers, configuration, checks across files, the report."""

@@ -1,0 +1,96 @@
+"""From the facts of many files to one report. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from cpugate.cpu.target import Target
+from cpugate.dependencies.closure import Closure
+from cpugate.formats.library import Library
+from cpugate.gate import platform_rules
+from cpugate.gate.choose import choose
+from cpugate.gate.judge import judge, slice_for
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason
+from cpugate.scanning import wheel_rules
+from cpugate.scanning.group import Group, by_family, matches, platform_text, roles_in
+from cpugate.scanning.problems import group_problems, plain_imports
+from cpugate.scanning.report import (
+    BUILD,
+    FamilyResult,
+    FileResult,
+    Outcome,
+    Report,
+)
+
+
+def assess(groups: Sequence[Group], targets: Sequence[Target], require_stamp: bool) -> Report:
+    files: list[FileResult] = []
+    families: list[FamilyResult] = []
+    problems: list[Reason] = []
+    warnings: list[Reason] = []
+    matched: set[str] = set()
+    for group in groups:
+        roles = roles_in(group)
+        for name, closures in by_family(group.closures).items():
+            served = [t for t in targets if any(matches(c.root, t, group) for c in closures)]
+            results = []
+            for closure in closures:
+                own = [t for t in served if matches(closure.root, t, group)] or served or targets
+                evidence = _without_inference(closure) if require_stamp else closure
+                verdicts = {target.name: judge(evidence, target) for target in own}
+                results.append(FileResult(closure, name, roles[closure.root.path], verdicts))
+            files += results
+            if any(result.role == BUILD for result in results):
+                outcomes = {target.name: _outcome(results, target) for target in served or targets}
+                families.append(FamilyResult(name, tuple(results), outcomes))
+                warnings += plain_imports(results, outcomes)
+                matched.update(target.name for target in served)
+                if not served:
+                    message = (
+                        f"matches no target: it is for {platform_text(closures[0].root, group)}"
+                    )
+                    problems.append(Reason("no-target", message, closures[0].root.path))
+        problems += group_problems(group, roles, targets)
+        roots = [closure.root for closure in group.closures]
+        warnings += wheel_rules.late_systems(group.platforms or (), roots)
+    for target in targets:
+        if families and target.name not in matched:
+            message = f"no binary matches the target {target.name} ({target.arch})"
+            problems.append(Reason("no-binary-for-target", message, ""))
+    if not families:
+        warnings.append(Reason("no-binary", "no binary was found", ""))
+    return Report(
+        tuple(targets),
+        tuple(files),
+        tuple(families),
+        tuple(dict.fromkeys(problems)),
+        tuple(dict.fromkeys(warnings)),
+    )
+
+
+def _without_inference(closure: Closure) -> Closure:
+    library = closure.root.library
+    if library.stamp.units:
+        return closure
+    members = tuple((name, member.replace(inference=None)) for name, member in library.members)
+    root = closure.root.replace(library=library.replace(inference=None, members=members))
+    return closure.replace(root=root)
+
+
+def _outcome(files: Sequence[FileResult], target: Target) -> Outcome:
+    # Of a universal binary's slices, the one for the target stands for the file.
+    slices: dict[str, list[Library]] = {}
+    for file in files:
+        slices.setdefault(file.path, []).append(file.closure.root.library)
+    verdicts = {}
+    for file in files:
+        library = file.closure.root.library
+        is_taken = library is slice_for(tuple(slices[file.path]), target)
+        if is_taken and not platform_rules.foreign(library, target):
+            verdicts[file.path] = file.verdicts[target.name]
+    best = choose(verdicts, target)
+    if best:
+        return Outcome(COMPATIBLE, best[0])
+    # A build that can't be judged may yet run, so only refusing them all is a refusal.
+    is_open = any(verdict.status == UNKNOWN for verdict in verdicts.values())
+    return Outcome(UNKNOWN if is_open else INCOMPATIBLE)

@@ -1,0 +1,98 @@
+"""The `[tool.cpugate]` table of pyproject.toml."""
+
+from __future__ import annotations
+
+import glob
+import os
+import tomllib
+from dataclasses import dataclass
+from typing import Any
+
+from cpugate._files import read_settings
+from cpugate.errors import ConfigError, FileError, unknown_name
+
+_KEYS: dict[str, Any] = {
+    "paths": list,
+    "targets": list,
+    "ignore": list,
+    "require-stamp": bool,
+    "audit": bool,
+    "os": str,
+    "libc": str,
+    "page-size": int,
+}
+_TYPE_NAMES = {list: "a list of strings", bool: "true or false", str: "a string", int: "a number"}
+
+
+@dataclass(frozen=True)
+class Config:
+    file: str = ""
+    paths: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    require_stamp: bool = False
+    audit: bool = True
+    os: str = ""
+    libc: str = ""
+    page_size: int = 0
+
+
+def find_config() -> Config:
+    """From the nearest pyproject.toml, in the current folder or above it."""
+    folder = ""
+    while not os.path.lexists(path := os.path.join(folder, "pyproject.toml")):
+        if os.path.dirname(os.path.abspath(folder)) == os.path.abspath(folder):
+            return Config()
+        folder = os.path.join(folder, "..")
+    return read_config(path)
+
+
+def read_config(path: str) -> Config:
+    try:
+        document = tomllib.loads(read_settings(path).decode("utf-8-sig"))
+        return Config(path, **_settings(_table(document)))
+    except UnicodeDecodeError as error:
+        raise ConfigError(
+            f"{path}: TOML must be saved as UTF-8, and this is not ({error})"
+        ) from None
+    except (ConfigError, FileError) as error:
+        raise ConfigError(f"{path}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: not valid TOML: {error}") from None
+
+
+def configured_paths(config: Config) -> list[str]:
+    """With globs expanded. One that matches nothing is an error, or the gate would miss it."""
+    folder, paths = os.path.dirname(config.file), []
+    for pattern in config.paths:
+        names = [pattern] if os.path.lexists(os.path.join(folder, pattern)) else []
+        names = names or sorted(glob.glob(pattern, root_dir=folder or None, recursive=True))
+        if not names:
+            raise ConfigError(f"{config.file}: nothing matches {pattern!r} in `paths`")
+        paths += [os.path.join(folder, name) for name in names]
+    return paths
+
+
+def _table(document: Any) -> dict[str, Any]:
+    for name in ("tool", "cpugate"):
+        document = next((value for key, value in document.items() if key.lower() == name), {})
+        if not isinstance(document, dict):
+            raise ConfigError("[tool.cpugate] must be a table")
+    return dict(document)
+
+
+def _settings(table: dict[str, Any]) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for spelling, value in table.items():
+        key = spelling.lower().replace("_", "-")
+        if key not in _KEYS:
+            raise ConfigError(f"[tool.cpugate] has an {unknown_name('key', spelling, _KEYS)}")
+        kind = _KEYS[key]
+        if kind is list and isinstance(value, str):
+            value = [value]
+        if type(value) is not kind or (kind is list and not all(isinstance(v, str) for v in value)):
+            raise ConfigError(f"`{key}` must be {_TYPE_NAMES[kind]}, not {value!r}")
+        if key.replace("-", "_") in settings:
+            raise ConfigError(f"`{key}` is given twice")
+        settings[key.replace("-", "_")] = tuple(value) if kind is list else value
+    return settings

@@ -1,0 +1,92 @@
+"""Read many files' facts, on all cores when that pays."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from zipfile import ZipInfo
+
+from cpugate._files import Region
+from cpugate.containers.wheel import read_members
+from cpugate.formats.library import Inference, Library
+from cpugate.formats.read import read_file
+
+Facts = tuple[Library, ...]
+Progress = Callable[[int, int], None]  # bytes done, bytes in all
+
+_BATCH_BYTES = 8 << 20  # a wheel's directory is read once for each batch
+_BYTES_WORTH_A_POOL = 16 << 20
+_MAX_WORKERS = 8  # each may hold a large library's tables
+
+
+@dataclass(frozen=True)
+class Job:
+    """A file, or some members of the wheel at `path`."""
+
+    path: str
+    size: int
+    members: tuple[ZipInfo, ...] = ()
+
+
+def audit(region: Region, library: Library) -> Inference:
+    from cpugate.audit.inference import infer
+
+    return infer(region, library)
+
+
+def wheel_jobs(path: str, members: Sequence[ZipInfo]) -> Iterator[Job]:
+    batch: list[ZipInfo] = []
+    size = 0
+    ordered = sorted(members, key=lambda info: -info.file_size)
+    for info in ordered:
+        batch.append(info)
+        size += info.file_size
+        if size >= _BATCH_BYTES or info is ordered[-1]:
+            yield Job(path, size, tuple(batch))
+            batch, size = [], 0
+
+
+def run_job(job: Job, audited: bool) -> list[Facts]:
+    auditor = audit if audited else None
+    if job.members:
+        return read_members(job.path, job.members, auditor)
+    return [read_file(job.path, auditor)]
+
+
+def run_jobs(
+    jobs: Sequence[Job], audited: bool, parallel: bool, progress: Progress
+) -> dict[Job, list[Facts]]:
+    total, done = sum(job.size for job in jobs), 0
+    results: dict[Job, list[Facts]] = {}
+    workers = min(os.cpu_count() or 1, len(jobs), _MAX_WORKERS)
+    progress(done, total)
+    if parallel and workers > 1 and total >= _BYTES_WORTH_A_POOL:
+        finished = _in_processes(jobs, audited, workers)
+    else:
+        finished = ((job, run_job(job, audited)) for job in jobs)
+    for job, facts in finished:
+        results[job] = facts
+        done += job.size
+        progress(done, total)
+    return results
+
+
+def _in_processes(
+    jobs: Sequence[Job], audited: bool, workers: int
+) -> Iterator[tuple[Job, list[Facts]]]:
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+
+    pool = ProcessPoolExecutor(workers)
+    try:
+        largest_first = sorted(jobs, key=lambda job: -job.size)
+        futures = {pool.submit(run_job, job, audited): job for job in largest_first}
+        for future in as_completed(futures):
+            job = futures[future]
+            try:
+                yield job, future.result()
+            except BrokenExecutor:
+                lost = (Library(damage="the process that read it was killed"),)
+                yield job, [lost] * max(len(job.members), 1)
+    finally:
+        pool.shutdown(cancel_futures=True)

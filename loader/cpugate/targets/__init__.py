@@ -1,0 +1,1 @@
+"""Machines to judge against: named CPUs, recorded hosts, and this one."""

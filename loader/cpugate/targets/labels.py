@@ -1,0 +1,59 @@
+"""The CPU labels that file names carry. A label groups builds; it never proves anything."""
+
+from cpugate.cpu.architectures import ARCHITECTURES
+from cpugate.targets.models import ALIASES, LEVELS, MACHINES
+
+# archspec's names, repeated here because importing it would double the loader's start-up time.
+_ARCHSPEC = """
+    pentium2 pentium3 prescott nocona core2 nehalem westmere sandybridge ivybridge haswell broadwell
+    skylake mic-knl skylake-avx512 cannonlake cascadelake icelake sapphirerapids alderlake arrowlake
+    arrowlake-s k10 bulldozer piledriver steamroller excavator zen zen2 zen3 zen4 zen5 zen6
+    power7 power8 power9 power10 armv8.1a armv8.2a armv8.3a armv8.4a armv8.5a armv8.6a armv9.0a
+    armv9.2a thunderx2 a64fx cortex-a72 neoverse-n1 neoverse-v1 neoverse-v2 neoverse-n2 ampere1
+    ampere1a neoverse-v3ae olympus m1 m2 m3 m4 u74mc x60
+"""
+# What projects call the build that needs nothing.
+_PLAIN = "baseline generic portable fallback scalar polyfill def x64 noavx noavx2"
+# Vector extensions and other projects' words. "aes" or "crc32" in a name says what a library does.
+_CUSTOMARY = """
+    sse sse2 sse3 ssse3 sse4 sse41 aesni clmul pclmul pclmulqdq shani
+    sse42 sse4.1 sse4.2 avx avx2 fma fma3 fma4 f16c bmi2 avx-vnni avxvnni avx512 avx512f avx512bw
+    avx512vl avx512dq avx512-skx avx512-icl avx512-spr avx512-vnni avx512vnni avx512-bf16
+    avx512-vbmi amx cooperlake graniterapids neon asimd asimdhp asimddp dotprod i8mm sve sve2
+    armv8 armv8-a armv9 armv9-a altivec vsx vsx2 vsx3 power11
+"""
+_NUMBERED = [f"armv{v}_{n}" for v in ("8.0", "8.2", "8.6", "9.2") for n in (1, 2, 3)]
+_DASHED = [f"armv8.{minor}-a" for minor in range(1, 10)]
+
+
+def words(label: str) -> tuple[str, ...]:
+    return tuple(label.lower().replace("_", "-").replace(".", "-").split("-"))
+
+
+LABELS = frozenset(
+    map(
+        words,
+        (
+            *ARCHITECTURES,
+            *LEVELS,
+            *MACHINES,
+            *ALIASES,
+            *_ARCHSPEC.split(),
+            *_PLAIN.split(),
+            *_CUSTOMARY.split(),
+            *_NUMBERED,
+            *_DASHED,
+        ),
+    )
+)
+PLAIN = frozenset(map(words, _PLAIN.split()))
+# These also say what a library does, so `raw_aesni.so` is a build of `raw_aes.so`.
+SUBJECTS = {"aesni": "aes", "shani": "sha"}
+# Everyday words too: `model_m1.so` and `model_m2.so` are two libraries.
+_EVERYDAY = "m1 m2 m3 m4 k10 x60 zen alpha arm olympus def"
+ONLY_AFTER_A_DOT = frozenset(map(words, _EVERYDAY.split()))
+
+
+def label_for(target_name: str) -> str:
+    """A target's name as it stands in a file name: `haswell,-fma` gives `haswell-no-fma`."""
+    return target_name.replace(",-", "-no-").replace(":32", "-32bit")
