@@ -30,7 +30,8 @@ class Frozen:
     def __init__(self, *values: object, **named: object) -> None:
         given = self.__dict__
         given.update(zip(self._fields, values, strict=False), **named)
-        if (
+        is_plain = not named and len(self._required) <= len(values) <= len(self._fields)
+        if not is_plain and (
             len(given) != len(values) + len(named)
             or not self._required <= given.keys()
             or (named and named.keys() - self._fields)

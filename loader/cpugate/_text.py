@@ -1,6 +1,8 @@
-"""Small pieces of wording that messages share."""
+"""Text that is safe to print, the debug log, and version numbers."""
 
 from __future__ import annotations
+
+import os
 
 
 def printable(text: str) -> str:
@@ -14,6 +16,21 @@ def harmless(content: str) -> str:
     """One line that neither a terminal nor a CI runner reading the log will take as a command."""
     line = printable(content).replace("##[", "#\\x23[").replace("##vso[", "#\\x23vso[")
     return line.replace("::", "\\x3a:", 1) if line.lstrip().startswith("::") else line
+
+
+def debug(message: str) -> None:
+    """Log a decision if CPUGATE_DEBUG is set. `logging` is otherwise never imported."""
+    if os.environ.get("CPUGATE_DEBUG", "").strip().lower() in ("", "0", "off", "false", "no"):
+        return
+    import logging
+
+    logger = logging.getLogger("cpugate")
+    logger.setLevel(logging.DEBUG)
+    if not logger.hasHandlers():
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("cpugate: %(message)s"))
+        logger.addHandler(handler)
+    logger.debug("%s", printable(message))
 
 
 def dotted(version: tuple[int, ...]) -> str:

@@ -235,13 +235,13 @@ static PyTypeObject OperatorType = {
     .tp_methods = operator_methods,
 };
 
-static PyObject *set_detour(PyObject *Py_UNUSED(module), PyObject *question) {
+static PyObject *set_call_check(PyObject *Py_UNUSED(module), PyObject *question) {
     detour = question != Py_None;
     if (detour) Py_XSETREF(route, Py_NewRef(question));
     Py_RETURN_NONE;
 }
 
-static PyMethodDef functions[] = {{"set_detour", set_detour, METH_O, NULL}, {NULL, NULL, 0, NULL}};
+static PyMethodDef functions[] = {{"set_call_check", set_call_check, METH_O, NULL}, {NULL, NULL, 0, NULL}};
 
 int add_callables(PyObject *module) {
     return PyModule_AddFunctions(module, functions) || PyModule_AddType(module, &KernelType) ||

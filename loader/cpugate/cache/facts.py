@@ -14,18 +14,19 @@ from cpugate._lock import LOCK
 from cpugate.cache import files
 from cpugate.cpu.architectures import Architecture
 from cpugate.cpu.target import System
-from cpugate.errors import FileError
 from cpugate.formats.library import Library, Linkage
 from cpugate.stamp.facts import OperatorRecord, Stamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from cpugate._files import Identity
 
-    # A file's identity, the names of its operators, and its facts; None where not yet read.
-    Entry = tuple[Identity, tuple[str, ...] | None, bytes | None]
+    Summary = tuple[str, str, tuple[str, ...]]  # a file's family, its label, and its operators
+    # A file's identity, summary and facts; None where not yet read.
+    Entry = tuple[Identity, Summary | None, bytes | None]
 
 _CLASSES = (Library, Architecture, System, Linkage, Stamp, OperatorRecord)
 # Part of each key, so that entries with other fields are never decoded.
@@ -72,22 +73,17 @@ def read_facts(path: str) -> tuple[Library, ...]:
     return facts
 
 
-def read_operator_names(folder: str, name: str, status: os.stat_result) -> tuple[str, ...]:
-    """The operators that a file names. This is cheap, since no header is parsed."""
+def read_summary(
+    folder: str, name: str, status: os.stat_result, summarise: Callable[[str], Summary]
+) -> Summary:
+    """What `summarise` makes of the file. It is all that discovery needs of most files."""
     entry = _entry(folder, name, status)
     if entry and entry[1] is not None:
         return entry[1]
-    from cpugate.stamp.operators import operator_names
-    from cpugate.stamp.search import platform_strings
-
-    try:
-        names = operator_names(platform_strings(os.path.join(folder, name)))
-    except FileError as error:
-        raise_if_exhausted(error)
-        return ()
+    summary = summarise(os.path.join(folder, name))
     if entry:
-        _keep(folder, name, (entry[0], names, entry[2]))
-    return names
+        _keep(folder, name, (entry[0], summary, entry[2]))
+    return summary
 
 
 def save() -> None:

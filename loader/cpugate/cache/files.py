@@ -11,7 +11,7 @@ from binascii import crc32
 
 from cpugate import __version__
 from cpugate._files import cause, open_regular
-from cpugate._log import debug
+from cpugate._text import debug
 from cpugate.errors import FileError
 
 TYPE_CHECKING = False

@@ -7,10 +7,34 @@ from cpugate.errors import ConfigError, unknown_name
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
-
-    from cpugate.cpu.feature import Feature
+    from typing import Any
 
 ISAS = ("x86", "aarch64", "arm", "power")
+
+
+class Feature:
+    """One row of a feature table. A later row ranks higher, and prerequisites come first.
+
+    Lists are written as words with spaces between.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        macros: str,
+        reported: str,
+        requires: str = "",
+        flag: str = "",
+        state: int = 0,
+        spellings: str = "",
+    ) -> None:
+        self.name = name  # as Linux spells it
+        self.macros = macros  # any of these in a stamp makes the feature a need
+        self.reported = reported  # "WORD:BIT" in the raw answers of `detect`; any one will do
+        self.requires = requires
+        self.flag = flag  # gcc's and clang's word for it: -mFLAG, or +FLAG on ARM
+        self.state = state  # the XCR0 bits that the operating system must have set
+        self.spellings = spellings  # other names that users may write
 
 
 def _squeeze(name: str) -> str:
@@ -18,8 +42,8 @@ def _squeeze(name: str) -> str:
 
 
 class FeatureTable:
-    def __init__(self, rows: tuple[Feature, ...]) -> None:
-        self.rows = {row.name: row for row in rows}
+    def __init__(self, rows: tuple[Any, ...]) -> None:
+        self.rows = {row[0]: Feature(*row) for row in rows}
         self._ranks = {name: rank for rank, name in enumerate(self.rows)}
 
     def find(self, spelling: str) -> str | None:
@@ -69,7 +93,7 @@ _tables: dict[str, FeatureTable] = {}
 def feature_table(isa: str) -> FeatureTable:
     """The table, imported at first use. It is empty for s390, RISC-V and the like."""
     if isa not in _tables:
-        rows: tuple[Feature, ...] = ()
+        rows: tuple[Any, ...] = ()
         if isa == "x86":
             from cpugate.cpu.x86_features import FEATURES as rows
         elif isa == "aarch64":

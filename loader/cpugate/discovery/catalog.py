@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 
 from cpugate._files import cause, identity, is_settled, raise_if_exhausted, same_file_key
-from cpugate._log import debug
+from cpugate._text import debug
 from cpugate.cache import facts
+from cpugate.errors import FileError
 from cpugate.gate.clashes import find_clashes
-from cpugate.gate.family import family_name
 from cpugate.gate.platform_rules import foreign
 from cpugate.loading.builds import binary_at, library_names
-from cpugate.targets.labels import words
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from cpugate._files import Identity
+    from cpugate.cache.facts import Summary
     from cpugate.cpu.target import Target
     from cpugate.formats.library import Library
     from cpugate.stamp.facts import OperatorRecord
@@ -29,10 +29,11 @@ class Catalog:
     def __init__(self, folder: str, origin: str) -> None:
         self.folder, self.origin, self.problem = folder, origin, ""
         self.operators: dict[str, tuple[str, ...]] = {}  # by file name
+        self.labels: dict[str, str] = {}  # by file name
         self.files: dict[str, list[str]] = {}  # by operator
         self._identities: dict[str, Identity] = {}  # by file name; "" is the folder itself
         self._is_settled = True
-        self._names_by_word: dict[str, list[str]] = {}
+        self._family_of: dict[str, str] = {}
         self._families: dict[str, list[str]] = {}
         self._plugins: dict[tuple[str, ...], Plugins] = {}
         self._remember("")
@@ -43,8 +44,9 @@ class Catalog:
             names, self.problem = [], cause(error)
         debug(f"{folder} ({origin}): {self.problem or f'{len(names)} libraries'}")
         for name, status in self._distinct(names):
-            self.operators[name] = facts.read_operator_names(folder, name, status) if status else ()
-            self._names_by_word.setdefault(words(name)[0], []).append(name)
+            family, self.labels[name], self.operators[name] = self._summary(name, status)
+            self._family_of[name] = family
+            self._families.setdefault(family, []).append(name)
             for operator in self.operators[name]:
                 self.files.setdefault(operator, []).append(name)
         self._namespaces = {operator.partition("::")[0] for operator in self.files}
@@ -74,16 +76,18 @@ class Catalog:
         return self._plugins[families]
 
     def _families_with(self, operator: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(map(family_name, self.files.get(operator, ()))))
+        return tuple(dict.fromkeys(self._family_of[name] for name in self.files.get(operator, ())))
 
     def _members(self, families: Iterable[str]) -> list[str]:
-        found = []
-        for family in families:
-            # Parsing labels is slow, and only names with the same first word can be members.
-            for name in self._names_by_word.pop(words(family)[0], ()):
-                self._families.setdefault(family_name(name), []).append(name)
-            found += self._families[family]
-        return found
+        return [name for family in families for name in self._families[family]]
+
+    def _summary(self, name: str, status: os.stat_result | None) -> Summary:
+        try:
+            if status:
+                return facts.read_summary(self.folder, name, status, _summarise)
+        except FileError as error:
+            raise_if_exhausted(error)
+        return (*_family_and_label(name), ())
 
     def _distinct(self, names: list[str]) -> list[tuple[str, os.stat_result | None]]:
         """Each file once. Of a file and a link to it, the file's own name is kept."""
@@ -132,6 +136,21 @@ class Plugins:
         for binary in self.binaries:
             for record in binary.library.stamp.operators:
                 self.records.setdefault(record.name, {})[binary.path] = record
+
+
+def _summarise(path: str) -> Summary:
+    """This is cheap, since it searches the file's bytes and parses no header."""
+    from cpugate.stamp.operators import operator_names
+    from cpugate.stamp.search import platform_strings
+
+    return (*_family_and_label(os.path.basename(path)), operator_names(platform_strings(path)))
+
+
+def _family_and_label(name: str) -> tuple[str, str]:
+    from cpugate.gate.family import split_name
+
+    stem, label, suffix = split_name(name)
+    return stem + suffix, label
 
 
 def _is_native(library: Library, target: Target) -> bool:

@@ -10,7 +10,7 @@ import os
 import sys
 
 from cpugate._files import cause, raise_if_exhausted
-from cpugate._log import debug
+from cpugate._text import debug
 
 GROUP = "cpugate.plugins"
 

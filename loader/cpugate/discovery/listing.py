@@ -18,7 +18,6 @@ from cpugate.gate.explain import no_build
 from cpugate.gate.family import answers_to
 from cpugate.gate.verdict import COMPATIBLE, Verdict
 from cpugate.loading.builds import binary_at, verdict_of
-from cpugate.loading.plugins import keys_of
 from cpugate.targets.host import host
 
 _MOST_FILES_NAMED = 10
@@ -75,7 +74,7 @@ def _listed(name: str, catalogs: list[Catalog]) -> Listed:
         return replace(listed, keys=reference, problem=None if reference else "no build runs here")
     if winner.clash:
         return replace(listed, problem=winner.clash)
-    return replace(listed, keys=(*keys_of(winner.order), *reference), file=winner.order[0])
+    return replace(listed, keys=(*winner.keys, *reference), file=winner.order[0])
 
 
 def passed_over(found: list[Catalog] | None = None) -> dict[str, Verdict]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cpugate._lock import LOCK
-from cpugate._log import debug
+from cpugate._text import debug
 from cpugate.cache import facts
 from cpugate.discovery.resolve import Resolution, resolve
 from cpugate.discovery.sources import catalogs_with
@@ -11,9 +11,9 @@ from cpugate.dispatch import registry
 from cpugate.dispatch.dispatcher import Dispatcher
 from cpugate.errors import IncompatibleError, SchemaError
 from cpugate.loading.builds import refusal
-from cpugate.loading.plugins import PluginBuild, keys_of
+from cpugate.loading.plugins import PluginBuild
 from cpugate.targets.host import host
-from cpugate.types import parse_schema
+from cpugate.types.parser import parse_schema
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -114,9 +114,8 @@ def _next_source(resolution: Resolution) -> Builds | None:
 def _plugin_builds(builds: Builds | None, schema: str) -> list[PluginBuild]:
     if builds is None:
         return []
-    keys = keys_of(builds.order)
-    debug(f"{builds.name}: from {builds.folder}, trying {', '.join(keys)}")
-    pairs = zip(builds.order, keys, strict=True)
+    debug(f"{builds.name}: from {builds.folder}, trying {', '.join(builds.keys)}")
+    pairs = zip(builds.order, builds.keys, strict=True)
     return [PluginBuild(builds, path, key, schema) for path, key in pairs]
 
 

@@ -5,6 +5,8 @@ Callers must hold `LOCK`.
 
 from __future__ import annotations
 
+import os
+
 from cpugate.discovery.sources import catalogs_with
 from cpugate.gate.verdict import COMPATIBLE
 from cpugate.loading.builds import Builds, refusal, verdict_of
@@ -32,6 +34,13 @@ class OperatorBuilds(Builds):
             verdicts[binary.path] = verdict
         super().__init__(name, verdicts, target)
         self.refuse_all(plugins.clash)
+        names = [os.path.basename(path) for path in self.order]
+        labels = [catalog.labels[name] for name in names]
+        # A build's key is its label, or its file name if the label is missing or not unique.
+        self.keys = [
+            label if label and labels.count(label) == 1 else name
+            for name, label in zip(names, labels, strict=True)
+        ]
         # The best build's record, or any build's if none runs here.
         self.record = records[self.order[0]] if self.order else next(iter(records.values()), None)
 

@@ -1,10 +1,12 @@
-"""A schema in the form that the C call path reads. loader/native/binder.h has the other half."""
+"""A schema in the form that the C call path reads. loader/native/binder.h has the other half.
+
+Arrays and primitives are tested for first, since naming another class of `types` imports it.
+"""
 
 from __future__ import annotations
 
-from cpugate import _native
-from cpugate.types import Pointer, Primitive, QuantInt, Struct, Tensor, Type
-from cpugate.types.quantised import Quantised
+from cpugate import _native, types
+from cpugate.types.base import Primitive, Type
 from cpugate.types.schema import Array, Parameter
 
 TYPE_CHECKING = False
@@ -42,25 +44,29 @@ class _Row:
                 for each in kind.dimensions
             )
             self._hold(kind.element)
-        elif isinstance(kind, Pointer):
+        elif kind is None:
+            pass
+        elif not isinstance(kind, Primitive) and isinstance(kind, types.Pointer):
             # C's pointers say nothing of writing, so the memory must allow it.
             self.kind, self.written, self.maximum = BITS if kind.to_bits else POINTER, True, 1
-            if isinstance(kind.pointee, Tensor):
+            if isinstance(kind.pointee, types.Tensor):
                 self.maximum = kind.pointee.length
-            self._hold(kind.pointee.element if isinstance(kind.pointee, Tensor) else kind.pointee)
-        elif kind is not None:
+            self._hold(
+                kind.pointee.element if isinstance(kind.pointee, types.Tensor) else kind.pointee
+            )
+        else:
             self._hold(kind)
             self.kind = self.element_kind
-            limits = kind if isinstance(kind, QuantInt) else kind.lowered
-            if isinstance(limits, QuantInt | Primitive) and self.kind != "f":
-                self.minimum, self.maximum = limits.range[0], limits.range[-1]
+            if isinstance(kind.lowered, Primitive) and self.kind != "f":
+                limits = getattr(kind, "range", kind.lowered.range)  # a QuantInt's is narrower
+                self.minimum, self.maximum = limits[0], limits[-1]
 
     def _hold(self, element: Type) -> None:
         lowered = element.lowered
         self.size, self.alignment = lowered.size, lowered.alignment
         if isinstance(lowered, Primitive):
             self.element_kind = BOOLEAN if lowered.name == "u1" else lowered.name[0]
-        elif isinstance(lowered, Pointer) and not lowered.to_bits:
+        elif isinstance(lowered, types.Pointer) and not lowered.to_bits:
             self.element_kind = "u"
         else:
             self.element_kind, self.accepts_format = STRUCT, _helper("require_dtype", lowered)
@@ -82,15 +88,16 @@ def _row(parameter: Parameter, names: list[str]) -> tuple[object, ...]:
     kind = parameter.type
     row = _Row(parameter.name, kind, names)
     row.default = parameter.default.value if parameter.default else None
-    if isinstance(kind, Struct):
+    if isinstance(kind, Array | Primitive):
+        if parameter.name in names:
+            row.minimum, row.maximum = 0, min(row.maximum, _LARGEST_DIMENSION)
+            row.dimensions = ((names.index(parameter.name), 1),)
+    elif isinstance(kind, types.Struct):
         row.helper = _helper("struct_bytes", kind)
-    elif isinstance(kind, Pointer) and kind.to_bits:
+    elif isinstance(kind, types.Pointer) and kind.to_bits:
         row.helper = _helper("bit_address", kind.pointee)
-    elif isinstance(kind, Quantised) and not isinstance(kind, QuantInt):
+    elif isinstance(kind, types.QuantFixed | types.QuantFloat):
         row.helper = _helper("as_stored", kind)
-    elif parameter.name in names:
-        row.minimum, row.maximum = 0, min(row.maximum, _LARGEST_DIMENSION)
-        row.dimensions = ((names.index(parameter.name), 1),)
     return row.values()
 
 
@@ -98,6 +105,6 @@ def _result_row(kind: Type | Array | None, names: list[str]) -> tuple[object, ..
     row = _Row("the result", kind, names)
     if isinstance(kind, Array):
         row.helper = _helper("new_array", kind.element.lowered)
-    elif isinstance(kind, Struct):
+    elif kind is not None and row.kind == STRUCT:
         row.helper = _helper("struct_record", kind)
     return row.values()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from cpugate import _native
 from cpugate._lock import LOCK
-from cpugate.dispatch import routing
 from cpugate.dispatch.binding import make_binder
 from cpugate.errors import IncompatibleError, KernelError
 
@@ -30,6 +29,17 @@ if TYPE_CHECKING:
 
 
 OVERRIDE, REFERENCE = "override", "reference"
+
+
+class _Hooks:
+    """Set by `routing`, which is imported only by programs that use a limit or an observer."""
+
+    def __init__(self) -> None:
+        self.observers: tuple[Any, ...] = ()  # outermost first
+        self.current_cap: Callable[[], Target | None] = lambda: None
+
+
+hooks = _Hooks()
 
 
 class Dispatcher:
@@ -75,7 +85,7 @@ class Dispatcher:
 
     def _route(self) -> Iterator[tuple[str, Kernel]]:
         """The kernels that may run, best first. Each build is opened when its turn comes."""
-        cap, found = routing.current_cap(), False
+        cap, found = hooks.current_cap(), False
         for kernel in self._overrides[-1:]:
             found = True
             yield OVERRIDE, kernel
@@ -135,11 +145,12 @@ class Dispatcher:
     def _attempt(
         self, key: str, kernel: Kernel, args: tuple[object, ...], keywords: dict[str, object]
     ) -> Any:
-        if not routing.observers:
+        if not hooks.observers:
             return kernel(*args, **keywords)
-        from cpugate.dispatch.observers import observed
+        from cpugate.dispatch.observed_call import observed
 
         return observed(
+            hooks.observers,
             self.schema,
             key,
             lambda: kernel(*args, **keywords),

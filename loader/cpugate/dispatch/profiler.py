@@ -8,7 +8,8 @@ import threading
 import time
 from typing import NamedTuple
 
-from cpugate.dispatch.observers import Call, Observer
+from cpugate.dispatch.observed_call import Call
+from cpugate.dispatch.observers import Observer
 
 
 class Event(NamedTuple):

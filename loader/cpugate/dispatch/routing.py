@@ -6,6 +6,7 @@ from contextvars import ContextVar
 
 from cpugate import _native
 from cpugate._lock import LOCK
+from cpugate.dispatch.dispatcher import hooks
 from cpugate.targets.host import capped, host
 
 TYPE_CHECKING = False
@@ -14,18 +15,17 @@ if TYPE_CHECKING:
 
     from cpugate.cpu.target import Target
 
-observers: tuple[Any, ...] = ()  # each an `Observer`, outermost first
 _living_caps: set[int] = set()
 
 
 class _Cap:
-    """It lives while any context holds it: a task may outlast the block that started it."""
+    """One `limit`. It counts while any context holds it, since a task may outlast its block."""
 
     def __init__(self, target: Target, outer: _Cap | None) -> None:
         self.target, self.outer = target, outer
         self._living = _living_caps  # the module's globals may be gone at exit
         self._living.add(id(self))
-        _update_detour()
+        _update_check()
 
     def __del__(self) -> None:
         self._living.discard(id(self))
@@ -39,27 +39,37 @@ def current_cap() -> Target | None:
     return cap.target if cap else None
 
 
+hooks.current_cap = current_cap
+
+
 def set_observers(new: tuple[Any, ...]) -> None:
-    global observers
-    observers = new
-    _update_detour()
+    hooks.observers = new
+    _update_check()
 
 
-def _must_detour() -> bool:
-    if observers or _cap.get():
+def _needs_dispatcher() -> bool:
+    """Asked by the C code before each call, for as long as any observer or cap exists."""
+    if hooks.observers or _cap.get():
         return True
     if not _living_caps:
-        _update_detour()
+        _update_check()
     return False
 
 
-def _update_detour() -> None:
+def _update_check() -> None:
     with LOCK:
-        _native.set_detour(_must_detour if observers or _living_caps else None)
+        _native.set_call_check(_needs_dispatcher if hooks.observers or _living_caps else None)
 
 
 class limit:
-    """Within the block, this thread or task uses only builds that `target` could run."""
+    """Within a `with` block, this thread or task calls only builds that another CPU could run.
+
+    Args:
+        target: The name of that CPU, such as "x86-64-v2".
+
+    Raises:
+        ConfigError: On entering the block, if the name is unknown or of another architecture.
+    """
 
     def __init__(self, target: str) -> None:
         self._name = target

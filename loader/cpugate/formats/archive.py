@@ -1,4 +1,4 @@
-"""The members of a static archive, in the GNU, BSD and Microsoft dialects."""
+"""The members of a static archive, in the GNU, BSD and Microsoft dialects of ar(5)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the headers of a Mach-O file say."""
+"""What the headers of a Mach-O file say, by Apple's <mach-o/loader.h> and <mach-o/fat.h>."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the headers of a PE file or a COFF object say."""
+"""What the headers of a PE file or a COFF object say, by Microsoft's "PE Format"."""
 
 from __future__ import annotations
 

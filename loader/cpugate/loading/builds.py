@@ -8,7 +8,7 @@ import sys
 from cpugate import _native
 from cpugate._files import cause, raise_if_exhausted
 from cpugate._lock import LOCK
-from cpugate._log import debug
+from cpugate._text import debug
 from cpugate.cache import facts
 from cpugate.cpu.features import feature_table
 from cpugate.dependencies.closure import Binary, resolve_closure
@@ -16,7 +16,6 @@ from cpugate.dependencies.search import DiskSearch, initial_environment
 from cpugate.errors import ConfigError, IncompatibleError
 from cpugate.formats.names import is_named_like_a_library
 from cpugate.gate.choose import choose
-from cpugate.gate.family import answers_to, split_name
 from cpugate.gate.judge import NO_STAMP, judge, slice_for
 from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason, Verdict
 from cpugate.targets.host import host
@@ -39,6 +38,7 @@ class Builds:
 
     clash = ""  # why none of them may be used, whatever the CPU
     record: OperatorRecord | None = None  # if the name is an operator's
+    keys: Sequence[str] = ()  # likewise: the key of each build in `order`
 
     def __init__(
         self, name: str, verdicts: dict[str, Verdict], target: Target, allow_unstamped: bool = False
@@ -105,6 +105,8 @@ def library_names(folder: str) -> list[str]:
 
 def members(name: str, folder: str) -> list[str]:
     """The paths in `folder` of the family that `name`, or any member's name, stands for."""
+    from cpugate.gate.family import answers_to
+
     folder = os.path.abspath(folder)
     try:
         names = library_names(folder)
@@ -140,6 +142,7 @@ def _lacks_only_a_stamp(verdict: Verdict) -> bool:
 
 
 def _rank_of_label(path: str, target: Target) -> tuple[int, ...]:
+    from cpugate.gate.family import split_name
     from cpugate.targets.named import named_target
 
     label = split_name(os.path.basename(path))[1]

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import os
-
 from cpugate import _native
 from cpugate.cache import facts
-from cpugate.gate.family import split_name
 from cpugate.loading.builds import Builds, refusal
-from cpugate.stamp.operators import read_operator
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,20 +35,17 @@ class PluginBuild:
         return _registered[path].get(self._schema)
 
 
-def keys_of(paths: list[str]) -> list[str]:
-    """Each build's key: its label, or its file name if the label is missing or not unique."""
-    names = [os.path.basename(path) for path in paths]
-    labels = [split_name(name)[1] for name in names]
-    return [
-        label if label and labels.count(label) == 1 else name
-        for name, label in zip(names, labels, strict=True)
-    ]
-
-
 def _register(path: str) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
-    for text, function, data, flags in _native.open_plugin(path):
-        record = read_operator(text.decode("utf-8", "backslashreplace"))
+    # The plugin registers the very records that its stamp holds, which are parsed already.
+    parsed = {each.text: each for part in facts.read_facts(path) for each in part.stamp.operators}
+    for raw, function, data, flags in _native.open_plugin(path):
+        text = raw.decode("utf-8", "backslashreplace")
+        record = parsed.get(text)
+        if record is None:
+            from cpugate.stamp.operators import read_operator
+
+            record = read_operator(text)
         if record.problem or not function or record.schema in entries:
             raise OSError(
                 record.problem or f"it registers {record.name} twice, or without a kernel"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from cpugate._frozen import Frozen
 
 PLUGIN_ABI = 1
+CHOOSER_RECORDS = "CPUGATE_CHOOSER"  # how the name of each begins
 
 
 class OperatorRecord(Frozen):
@@ -12,6 +13,7 @@ class OperatorRecord(Frozen):
     schema: str  # canonical text, unless there is a problem
     location: str  # file:line
     problem: str = ""
+    text: str = ""  # the whole record, as it stands in the file
 
 
 class Stamp(Frozen):
@@ -26,3 +28,4 @@ class Stamp(Frozen):
     plugin_abi: int = 0
     operators: tuple[OperatorRecord, ...] = ()
     operator_problems: tuple[str, ...] = ()  # kept apart, so that judging reads no operator
+    chooser: tuple[str, ...] = ()  # a chooser's records; `gate.chooser_rows` reads them

@@ -8,7 +8,7 @@ TF_VERSION_RECORD, TF_VERSION = "TF_PLAT_STR_VERSION", (1, 0)
 OWN_VERSION_RECORD, OWN_VERSION = "CPUGATE_STAMP_VERSION", (1, 0)
 GUARDED_RECORD = "CPUGATE_GUARDED"
 
-# TensorFlow's platform strings 1.0, in their order and with their slips.
+# TensorFlow's platform strings 1.0, in their order and with their mistakes.
 _TF_ARM = """
     __ARM_ARCH __ARM_FEATURE_CLZ __ARM_FEATURE_CRC32 __ARM_FEATURE_CRC32 __ARM_FEATURE_CRYPTO
     __ARM_FEATURE_DIRECTED_ROUNDING __ARM_FEATURE_DSP __ARM_FEATURE_FMA __ARM_FEATURE_IDIV
@@ -120,10 +120,10 @@ MSVC_IMPLIES = {
     "__AVX512F__": "avx512bw avx512cd avx512dq avx512vl",
 }
 
-# Information alone, and a need together: functions then return with RETAA, which is no hint.
+# With both macros set, compilers emit RETAA, which older CPUs reject.
 TOGETHER = {"aarch64": {"paca": {"__ARM_FEATURE_PAUTH", "__ARM_FEATURE_PAC_DEFAULT"}}}
 
-# A macro that is only a compiler's slip when it stands beside another: up to GCC 12,
+# Ignore each of these macros when the other is defined too: up to GCC 12,
 # -march=sapphirerapids claims VP2INTERSECT, which that CPU lacks.
 SPURIOUS_MACROS = {"__AVX512VP2INTERSECT__": "__AMX_TILE__"}
 

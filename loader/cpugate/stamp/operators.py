@@ -5,7 +5,7 @@ from __future__ import annotations
 from cpugate._text import parse_version
 from cpugate.errors import SchemaError
 from cpugate.stamp.facts import PLUGIN_ABI, OperatorRecord
-from cpugate.types import parse_schema
+from cpugate.types.parser import parse_schema
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,11 +46,11 @@ def read_operator(record: str) -> OperatorRecord:
         schema = parse_schema(text)
     except SchemaError as error:
         problem = f"the schema at {location} is wrong: {error}"
-        return OperatorRecord(operator_name(record), text, location, problem)
+        return OperatorRecord(operator_name(record), text, location, problem, record)
     problem = ""
     if deduced and deduced != schema.signature:
         problem = (
             f"the kernel of {schema.name} at {location} contradicts its schema: "
             f"the schema means {schema.signature}, and the kernel is {deduced}"
         )
-    return OperatorRecord(schema.name, str(schema), location, problem)
+    return OperatorRecord(schema.name, str(schema), location, problem, record)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from cpugate._text import dotted, parse_version
 from cpugate.cpu.features import feature_table
 from cpugate.stamp import macros
-from cpugate.stamp.facts import Stamp
+from cpugate.stamp.facts import CHOOSER_RECORDS, Stamp
 from cpugate.stamp.operators import PLUGIN_RECORDS, read_plugin
 
 TYPE_CHECKING = False
@@ -57,6 +57,7 @@ def read_stamp(records: Sequence[str], architecture: Architecture) -> Stamp:
         abi,
         operators,
         tuple(each.problem for each in operators if each.problem),
+        tuple(record for record in records if record.startswith(CHOOSER_RECORDS)),
     )
 
 
@@ -66,7 +67,7 @@ def _split(records: Sequence[str]) -> list[tuple[Table, int]]:
     for record in records:
         if record.startswith(macros.TF_VERSION_RECORD + "="):
             runs.append([])
-        if not record.startswith(PLUGIN_RECORDS):
+        if not record.startswith((*PLUGIN_RECORDS, CHOOSER_RECORDS)):
             runs[-1].append(record)
     counts: dict[tuple[str, ...], int] = {}
     for run in map(tuple, filter(None, runs)):

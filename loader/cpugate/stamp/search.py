@@ -1,4 +1,4 @@
-"""Find the magic-prefixed records in a file's bytes."""
+"""Find the records in a file's bytes. The format is that of TensorFlow's platform_strings.h."""
 
 from __future__ import annotations
 
@@ -19,7 +19,17 @@ _BLOCK = 4 * MAX_RECORD_BYTES
 
 
 def platform_strings(path: str | os.PathLike[str]) -> list[str]:
-    """The records in the file at `path`, in file order, as TensorFlow's reader returns them."""
+    """Read the raw records of a file's stamp, as TensorFlow's reader does.
+
+    Args:
+        path: Any file.
+
+    Returns:
+        Each `NAME=VALUE` in file order, duplicates included. An unstamped file has none.
+
+    Raises:
+        FileError: The file can't be read, or its records pass a limit.
+    """
     name = os.fsdecode(path)
     try:
         with open_regular(name) as file:

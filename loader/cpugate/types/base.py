@@ -16,6 +16,9 @@ MAX_SIZE = 1 << 31  # of one type, in bytes
 class Type(Frozen):
     """An immutable, hashable type. `str()` gives the one text that parses back to it."""
 
+    is_tensor = False
+    has_address = True  # False for a number of a few bits, which only exists packed in an integer
+
     @property
     def size(self) -> int:
         """In bytes, as a C compiler for this process lays it out."""
@@ -34,11 +37,6 @@ class Type(Frozen):
     def lowered(self) -> Type:
         """The type that C sees: a packed type's integer, a quantised scalar's compute type."""
         return self
-
-    @property
-    def has_address(self) -> bool:
-        """False for a number of a few bits, which only exists packed in an integer."""
-        return True
 
     @property
     def leaf_count(self) -> int:
@@ -155,3 +153,22 @@ class Constant(Frozen):
 
     def __str__(self) -> str:
         return f"{self.type}({self.literal})"
+
+
+def require_distinct(names: list[str], owner: str) -> None:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise SchemaError(f"{owner} has the name {name!r} twice")
+        seen.add(name)
+
+
+def require_addressable(member: Type) -> None:
+    if not member.has_address:
+        raise SchemaError(f"{member} has no address of its own: pack it in qa(...) or bs(...)")
+
+
+def require_element(element: Type) -> None:
+    require_addressable(element)
+    if element.is_tensor:
+        raise SchemaError(f"give all dimensions in one list, not an array of {element}")

@@ -5,7 +5,13 @@ from __future__ import annotations
 from cpugate import _native
 from cpugate._frozen import Frozen
 from cpugate.errors import SchemaError
-from cpugate.types.base import MAX_SIZE, Type
+from cpugate.types.base import (
+    MAX_SIZE,
+    Type,
+    require_addressable,
+    require_distinct,
+    require_element,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,25 +30,6 @@ class Field(Frozen):
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
-
-
-def require_distinct(names: list[str], owner: str) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            raise SchemaError(f"{owner} has the name {name!r} twice")
-        seen.add(name)
-
-
-def require_addressable(member: Type) -> None:
-    if not member.has_address:
-        raise SchemaError(f"{member} has no address of its own: pack it in qa(...) or bs(...)")
-
-
-def require_element(element: Type) -> None:
-    require_addressable(element)
-    if isinstance(element, Tensor):
-        raise SchemaError(f"give all dimensions in one list, not an array of {element}")
 
 
 def _require_sane_size(size: int) -> None:
@@ -94,6 +81,7 @@ class Pointer(Type):
 class Tensor(Type):
     element: Type
     shape: tuple[int, ...]
+    is_tensor = True
 
     def _validate(self) -> None:
         self.__dict__["shape"] = tuple(self.shape)

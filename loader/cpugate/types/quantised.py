@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from cpugate._frozen import Frozen
 from cpugate.errors import SchemaError
-from cpugate.types.base import Primitive, Type, integer_range
-from cpugate.types.compound import Field, Struct, Tensor, require_distinct
+from cpugate.types.base import Primitive, Type, integer_range, require_distinct
+from cpugate.types.compound import Field, Struct, Tensor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,14 +17,12 @@ if TYPE_CHECKING:
 class Quantised(Type):
     """A number that has no address of its own. Alone, it travels as its compute type."""
 
+    has_address = False
+
     @property
     def width(self) -> int:
         """Its bits when packed."""
         raise NotImplementedError
-
-    @property
-    def has_address(self) -> bool:
-        return False
 
     @property
     def lowered(self) -> Type:

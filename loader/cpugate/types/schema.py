@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from cpugate._frozen import Frozen
 from cpugate.errors import SchemaError
-from cpugate.types.base import MAX_SIZE, Constant, Primitive, Type
-from cpugate.types.compound import require_distinct, require_element
+from cpugate.types.base import (
+    MAX_SIZE,
+    Constant,
+    Primitive,
+    Type,
+    require_distinct,
+    require_element,
+)
 
 MAX_PARAMETERS = 32
 MAX_RANK = 8
