@@ -35,7 +35,7 @@ def test_a_python_script_is_emulated_and_keeps_its_arguments(tmp_path):
     code = "import cpugate, sys; print('avx' in cpugate.host().features, sys.argv[1:])"
     script.write_text(f"#!{sys.executable}\n{code}\n")
     script.chmod(0o755)
-    done = cli("run", "--target", "nehalem", script, "--target", "a b")
+    done = cli("run", "-t", "nehalem", script, "--target", "a b")
     assert done.stdout == "False ['--target', 'a b']\n"
 
 

@@ -67,7 +67,7 @@ def test_the_records_are_the_compilers_own_macros(cc, flag, tmp_path):
     assert cpugate.platform_strings(path) == [
         "TF_PLAT_STR_VERSION=1.0",
         *records(macros.tensorflow_list),
-        "CPUGATE_STAMP_VERSION=1.0",
+        "CPUGATE_STAMP_VERSION=1.1",
         *records(macros.own_list),
     ]
 

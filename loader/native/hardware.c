@@ -78,10 +78,12 @@ static PyObject *xgetbv(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) 
 
 static PyObject *hwcaps(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
 #ifdef __linux__
+    enum { HWCAP3_KEY = 29 }; /* AT_HWCAP3, which older C libraries don't name */
     const char *platform = (const char *)getauxval(AT_PLATFORM);
-    return Py_BuildValue("kks", getauxval(AT_HWCAP), getauxval(AT_HWCAP2), platform ? platform : "");
+    return Py_BuildValue("kksk", getauxval(AT_HWCAP), getauxval(AT_HWCAP2),
+                         platform ? platform : "", getauxval(HWCAP3_KEY));
 #else
-    return Py_BuildValue("iis", 0, 0, "");
+    return Py_BuildValue("iisi", 0, 0, "", 0);
 #endif
 }
 

@@ -6,10 +6,12 @@ import warnings
 from collections.abc import Iterable, Iterator
 
 from cpugate.build.compiler import Compiler
+from cpugate.cpu.arm_features import AARCH64_VERSIONS, UNANNOUNCED, aarch64_version_features
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.errors import BuildError
 from cpugate.stamp.facts import Stamp
+from cpugate.stamp.macros import NEEDS_RECORD
 from cpugate.targets.models import LEVELS, MSVC_FLAGS
 from cpugate.targets.named import archspec_cpu, named_target, own_lineage
 
@@ -32,7 +34,8 @@ def cpu_flags(target: Target, compiler: Compiler) -> list[str]:
         flags = _switched(start, stamp.features - target.features, False, compiler)
         if _fits(flags, target, compiler):
             missing = target.features - stamp.features
-            return _raised(flags, missing, target, compiler) + _workarounds(target, compiler)
+            flags = _raised(flags, missing, target, compiler)
+            return flags + _unannounced_needs(flags, compiler) + _workarounds(target, compiler)
     raise BuildError(f"{compiler.command[0]} has no flags that keep a build within {target.name}")
 
 
@@ -48,8 +51,15 @@ def _fits(flags: list[str], target: Target, compiler: Compiler) -> bool:
 
 
 def _starting_points(target: Target, compiler: Compiler) -> Iterator[list[str]]:
+    name = target.name.split(",")[0].removesuffix(":32")
+    if compiler.architecture.isa == "aarch64" and not compiler.msvc_syntax:
+        # Never -mcpu: a user's -march would win over it, and macros don't tell all that it allows.
+        tuning = [flag for flag in [f"-mtune={name}"] if compiler.needs([flag]) is not None]
+        close = feature_table("aarch64").with_prerequisites
+        for flag, features in reversed(_aarch64_versions().items()):
+            if close(features) <= target.features:
+                yield [flag, *tuning]
     if not compiler.msvc_syntax:
-        name = target.name.split(",")[0].removesuffix(":32")
         lineage = own_lineage(name)
         yield from (model.flags.split() for model in lineage if model.flags)
         yield from _archspec_flags(lineage[-1].parent if lineage else name, compiler)
@@ -59,6 +69,31 @@ def _starting_points(target: Target, compiler: Compiler) -> Iterator[list[str]]:
         if flags and level.arch == target.arch and level.features <= target.features:
             yield flags.split()
     yield []
+
+
+def _aarch64_versions() -> dict[str, list[str]]:
+    """Each -march with its features, oldest first. Of versions with equal features, the first."""
+    versions: dict[str, list[str]] = {}
+    for major, minor in AARCH64_VERSIONS:
+        features = aarch64_version_features(major, minor)
+        # ARMv8.2 adds nothing, but assemblers allow its extensions only from there on.
+        if features not in versions.values() or (major, minor) == (8, 2):
+            versions[f"-march=armv{major}.{minor}-a".replace(".0", "")] = features
+    return versions
+
+
+def _unannounced_needs(flags: list[str], compiler: Compiler) -> list[str]:
+    """A definition that puts in the stamp what `flags` allow, and the compiler's macros omit."""
+    stamp = compiler.needs(flags)
+    if compiler.architecture.isa != "aarch64" or stamp is None:
+        return []
+    table, allowed = feature_table("aarch64"), set[str]()
+    for flag in flags:
+        version, *extensions = flag.split("+")
+        allowed.update(_aarch64_versions().get(version, ()))
+        allowed.update(row.name for row in table.rows.values() if row.flag in extensions)
+    omitted = [name for name in UNANNOUNCED.split() if name in allowed - stamp.features]
+    return [f"-D{NEEDS_RECORD}={'+'.join(omitted)}"] if omitted else []
 
 
 def _archspec_flags(name: str, compiler: Compiler) -> Iterator[list[str]]:

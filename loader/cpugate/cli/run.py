@@ -13,7 +13,7 @@ from cpugate.targets.resolve import resolve_target
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
-@click.option("--target", metavar="T", required=True, help="A named CPU or a recorded host.")
+@click.option("--target", "-t", metavar="T", required=True, help="A named CPU or a recorded host.")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def command(target: str, words: tuple[str, ...]) -> None:
     """Run a command on an emulated CPU, with QEMU."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
         def cpuid(self, leaf: int, subleaf: int, /) -> tuple[int, int, int, int]: ...
         def xgetbv(self) -> int: ...
-        def hwcaps(self) -> tuple[int, int, str]: ...
+        def hwcaps(self) -> tuple[int, int, str, int]: ...
         def sve_bits(self) -> int: ...
         def sysctl(self, name: str, /) -> int | None: ...
         def processor_feature(self, number: int, /) -> bool: ...
@@ -85,10 +85,14 @@ def _x86_words(os: str, hardware: Hardware) -> dict[str, int]:
         read(7, 0)
         if words["7.0.eax"] >= 1:
             read(7, 1)
+    if highest >= 0x1E and hardware.cpuid(0x1E, 0)[0] >= 1:
+        read(0x1E, 1)
     if highest >= 0x24 and words.get("7.1.edx", 0) & _AVX10:
         words["avx10"] = _up_to(hardware.cpuid(0x24, 0)[1] & 0xFF)
-    if _EXTENDED < hardware.cpuid(_EXTENDED, 0)[0] <= _EXTENDED + 0xFFFF:
-        read(_EXTENDED + 1, 0)
+    highest_extended = hardware.cpuid(_EXTENDED, 0)[0]
+    for leaf in (_EXTENDED + 1, _EXTENDED + 0x21):
+        if leaf <= highest_extended <= _EXTENDED + 0xFFFF:
+            read(leaf, 0)
     if words.get("1.0.ecx", 0) & _OSXSAVE:
         words["xcr0"] = hardware.xgetbv()
         # macOS turns the AVX-512 state on at a thread's first use of it.
@@ -107,8 +111,9 @@ def _macos_words(names: set[str], hardware: Hardware) -> dict[str, int]:
 
 
 def _auxiliary_words(hardware: Hardware) -> dict[str, int]:
-    hwcap, hwcap2, platform = hardware.hwcaps()
+    hwcap, hwcap2, platform, *later = hardware.hwcaps()
     words = {"hwcap": hwcap, "hwcap2": hwcap2}
+    words.update((f"hwcap{number}", word) for number, word in enumerate(later, 3))
     if platform[:1] == "v" and platform[1:2].isdigit():  # "v7l"
         words["arm"] = _up_to(int(platform[1]))
     return words

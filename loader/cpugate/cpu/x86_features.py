@@ -6,6 +6,9 @@ Manual (volume 2A, "CPUID") and AMD's Architecture Programmer's Manual (volume 3
 
 # The bits of XCR0 for each set of registers: Intel's manual, volume 1, chapter 13.
 YMM, ZMM, TILES, APX = 0x6, 0xE6, 0x60000, 0x80000
+# clang can turn on each part of APX alone.
+_APX_MACROS = "__APX_F__ __CCMP__ __CF__ __EGPR__ __JMPABS__ __NDD__ __NF__ __PPX__ __PUSH2POP2__"
+_APX_MACROS += " __ZU__"
 
 # fmt: off
 FEATURES = (
@@ -30,6 +33,7 @@ FEATURES = (
     ("rtm",         "__RTM__",              "7.0.ebx:11",        "",       "rtm"),
     ("raoint",      "__RAOINT__",           "7.1.eax:3",         "",       "raoint"),
     ("cmpccxadd",   "__CMPCCXADD__",        "7.1.eax:7",         "",       "cmpccxadd"),
+    ("movrs",       "__MOVRS__",            "7.1.eax:31",        "",       "movrs"),
     ("movbe",       "__MOVBE__",            "1.0.ecx:22",        "",       "movbe"),
     ("sse3",        "__SSE3__",             "1.0.ecx:0",         "sse2",   "sse3", 0, "pni"),
     ("sse4a",       "__SSE4A__",            "80000001.0.ecx:6",  "sse3",   "sse4a"),
@@ -81,12 +85,17 @@ FEATURES = (
      "avx512vp2intersect", ZMM),
     ("avx512_bf16",      "__AVX512BF16__",      "7.1.eax:5",  "avx512bw", "avx512bf16", ZMM),
     ("avx512_fp16",      "__AVX512FP16__",      "7.0.edx:23", "avx512bw", "avx512fp16", ZMM),
-    ("avx10_2",          "__AVX10_2__",         "avx10:2",    "avx512_fp16", "avx10.2", ZMM),
-    ("apx_f",            "__APX_F__",           "7.1.edx:21", "xsave",    "apxf", APX),
+    ("avx512_bmm",       "__AVX512BMM__", "80000021.0.eax:23", "avx512bw", "avx512bmm", ZMM),
+    ("avx10_2", "__AVX10_2__ __AVX10_2_512__",  "avx10:2",    "avx512_fp16", "avx10.2", ZMM),
+    ("apx_f",            _APX_MACROS,           "7.1.edx:21", "xsave",    "apxf", APX),
     ("amx_tile",         "__AMX_TILE__",        "7.0.edx:24", "xsave",    "amx-tile", TILES),
     ("amx_int8",         "__AMX_INT8__",        "7.0.edx:25", "amx_tile", "amx-int8", TILES),
     ("amx_bf16",         "__AMX_BF16__",        "7.0.edx:22", "amx_tile", "amx-bf16", TILES),
     ("amx_fp16",         "__AMX_FP16__",        "7.1.eax:21", "amx_tile", "amx-fp16", TILES),
     ("amx_complex",      "__AMX_COMPLEX__",     "7.1.edx:8",  "amx_tile", "amx-complex", TILES),
+    ("amx_fp8",          "__AMX_FP8__",         "1e.1.eax:4", "amx_tile", "amx-fp8", TILES),
+    ("amx_tf32",         "__AMX_TF32__",        "1e.1.eax:6", "amx_tile", "amx-tf32", TILES),
+    ("amx_avx512",       "__AMX_AVX512__",      "1e.1.eax:7", "amx_tile", "amx-avx512", TILES),
+    ("amx_movrs",        "__AMX_MOVRS__",       "1e.1.eax:8", "amx_tile", "amx-movrs", TILES),
 )
 # fmt: on

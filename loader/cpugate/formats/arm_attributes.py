@@ -17,8 +17,8 @@ _DEMANDS: dict[str, dict[int, str]] = {
     "TAG_CPU_ARCH": {
         3: "armv5",
         **dict.fromkeys((4, 5), "armv5 edsp"),
-        **dict.fromkeys((6, 7, 8, 9), "armv6"),
-        10: "armv7",
+        **dict.fromkeys((6, 7, 9), "armv6"),
+        **dict.fromkeys((8, 10), "armv7"),  # 8 is ARMv6T2, which an ARM1176 can't run
         **dict.fromkeys((14, 18, 19, 20, 22), "armv8"),
     },
     "TAG_FP_ARCH": {

@@ -5,8 +5,9 @@ from __future__ import annotations
 from cpugate.cpu.features import feature_table
 
 TF_VERSION_RECORD, TF_VERSION = "TF_PLAT_STR_VERSION", (1, 0)
-OWN_VERSION_RECORD, OWN_VERSION = "CPUGATE_STAMP_VERSION", (1, 0)
+OWN_VERSION_RECORD, OWN_VERSION = "CPUGATE_STAMP_VERSION", (1, 1)
 GUARDED_RECORD = "CPUGATE_GUARDED"
+NEEDS_RECORD = "CPUGATE_NEEDS"  # features that the compiler has no macro for, as in "mops+cssc"
 
 # TensorFlow's platform strings 1.0, in their order and with their mistakes.
 _TF_ARM = """
@@ -47,9 +48,9 @@ _TF_LISTS = {
 # Macros whose value decides; `reading` has the rules.
 NUMBERS = {
     "x86": "_M_IX86_FP",
-    "aarch64": "__ARM_FEATURE_SVE_BITS",
+    "aarch64": "__ARM_ARCH __ARM_FEATURE_RCPC __ARM_FEATURE_SVE_BITS",
     "arm": "__ARM_ARCH __ARM_FP",
-    "generic": "__BYTE_ORDER__",
+    "generic": f"__BYTE_ORDER__ {NEEDS_RECORD}",
 }
 
 ISA_MACROS = {
@@ -92,7 +93,8 @@ INFORMATION = {
         __EVEX512__ __AVX10_1__ __PRFCHW__ __PREFETCHI__ __PREFETCHWT1__ __CLDEMOTE__ __CLZERO__
         __ENQCMD__ __FSGSBASE__ __HRESET__ __INVPCID__ __KL__ __LWP__ __MWAITX__ __PCONFIG__ __PKU__
         __PTWRITE__ __RDPRU__ __SGX__ __SHSTK__ __TSXLDTRK__ __UINTR__ __USERMSR__ __WAITPKG__
-        __WBNOINVD__ __WIDEKL__ __XSAVEC__ __XSAVEOPT__ __XSAVES__
+        __WBNOINVD__ __WIDEKL__ __XSAVEC__ __XSAVEOPT__ __XSAVES__ __USER_MSR__ __AVX10_1_512__
+        __AMX_TRANSPOSE__
     """,
     "power": """
         _SOFT_DOUBLE _SOFT_FLOAT __APPLE_ALTIVEC__ __FLOAT128_TYPE__ __FP_FAST_FMA __FP_FAST_FMAF
@@ -100,10 +102,11 @@ INFORMATION = {
         __RSQRTE__ __TM_FENCE__ __UPPER_REGS_DF__ __UPPER_REGS_SF__
     """,
     "aarch64": f"""{_ARM_INFORMATION}
-        __ARM_ARCH __ARM_FP __ARM_FEATURE_DIRECTED_ROUNDING __ARM_FEATURE_DSP __ARM_FEATURE_FMA
+        __ARM_FP __ARM_FEATURE_DIRECTED_ROUNDING __ARM_FEATURE_DSP __ARM_FEATURE_FMA
         __ARM_FEATURE_IDIV __ARM_FEATURE_NUMERIC_MAXMIN __ARM_FEATURE_SIMD32 __ARM_WMMX
         __IWMMXT2__ __IWMMXT__ __ARM_FEATURE_BTI __ARM_FEATURE_LS64 __ARM_FEATURE_MEMORY_TAGGING
         __ARM_FEATURE_PAC_DEFAULT __ARM_FEATURE_PAUTH __ARM_FEATURE_RNG __ARM_FEATURE_TME
+        __ARM_FEATURE_GCS __ARM_FEATURE_PAUTH_LR __ARM_FEATURE_SYSREG128
     """,
     "arm": f"{_ARM_INFORMATION} __ARM_PCS_VFP",
     "generic": """
@@ -120,8 +123,18 @@ MSVC_IMPLIES = {
     "__AVX512F__": "avx512bw avx512cd avx512dq avx512vl",
 }
 
-# With both macros set, compilers emit RETAA, which older CPUs reject.
-TOGETHER = {"aarch64": {"paca": {"__ARM_FEATURE_PAUTH", "__ARM_FEATURE_PAC_DEFAULT"}}}
+# Needs that show only in several macros together: the feature, the macros that are all defined,
+# and one that is not.
+TOGETHER = {
+    "aarch64": (
+        # With both macros set, compilers emit RETAA, which older CPUs reject.
+        ("paca", "__ARM_FEATURE_PAUTH __ARM_FEATURE_PAC_DEFAULT", ""),
+        # From ARMv8.4 on they emit STLUR and LDAPUR. Its marks are ARMv8.3's and the dot product.
+        # GCC 12 has no macro for RCPC, and clang's tsv110 has the other two without it.
+        ("ilrcpc", "__ARM_FEATURE_JCVT __ARM_FEATURE_DOTPROD __ARM_FEATURE_RCPC", ""),
+        ("ilrcpc", "__ARM_FEATURE_JCVT __ARM_FEATURE_DOTPROD", "__clang__"),
+    )
+}
 
 # Ignore each of these macros when the other is defined too: up to GCC 12,
 # -march=sapphirerapids claims VP2INTERSECT, which that CPU lacks.

@@ -37,6 +37,7 @@ def read_stamp(records: Sequence[str], architecture: Architecture) -> Stamp:
         features.update(_flagged_features(table, architecture.isa))
         try:
             features.update(_numbered_features(table, architecture.isa))
+            features.update(_declared_features(table, architecture.isa))
             if not is_guarded:
                 widths.add(_number(table, "__ARM_FEATURE_SVE_BITS"))
             _require_known_version(table, architecture.isa)
@@ -97,7 +98,9 @@ def _flagged_features(table: Table, isa: str) -> list[str]:
     defined = {macro for macro in table if macros.SPURIOUS_MACROS.get(macro) not in table}
     rows = feature_table(isa).rows.values()
     features = [row.name for row in rows if not defined.isdisjoint(row.macros.split())]
-    features += [name for name, both in macros.TOGETHER.get(isa, {}).items() if both <= defined]
+    for name, present, absent in macros.TOGETHER.get(isa, ()):
+        if defined.issuperset(present.split()) and absent not in defined:
+            features.append(name)
     if isa == "x86" and "_MSC_VER" in defined and "__clang__" not in defined:
         for macro in defined & macros.MSVC_IMPLIES.keys():
             features += macros.MSVC_IMPLIES[macro].split()
@@ -107,6 +110,13 @@ def _flagged_features(table: Table, isa: str) -> list[str]:
 def _numbered_features(table: Table, isa: str) -> list[str]:
     if isa == "x86":
         return ["sse", "sse2"][: _number(table, "_M_IX86_FP")]
+    if isa == "aarch64":
+        from cpugate.cpu.arm_features import aarch64_version_features
+
+        features = ["lrcpc", "ilrcpc", "lrcpc3"][: _number(table, "__ARM_FEATURE_RCPC")]
+        # MSVC says 804 for ARMv8.4. A plain 9 proves nothing: Apple's M4 is ARMv9 without SVE.
+        major, minor = divmod(_number(table, "__ARM_ARCH"), 100)
+        return features + (aarch64_version_features(8, minor + 5 * (major > 8)) if major else [])
     if isa != "arm":
         return []
     version, precisions = _number(table, "__ARM_ARCH"), _number(table, "__ARM_FP")
@@ -114,6 +124,19 @@ def _numbered_features(table: Table, isa: str) -> list[str]:
     features = [f"armv{min(major, 8)}"] if major >= 5 else []
     if precisions:
         features.append("vfphalf" if precisions & 2 else "vfp")
+    return features
+
+
+def _declared_features(table: Table, isa: str) -> list[str]:
+    features = []
+    for spelling in table.get(macros.NEEDS_RECORD, "").replace("+", " ").split():
+        name = feature_table(isa).find(spelling)
+        if name is None:
+            raise _Unreadable(
+                f"its stamp's {macros.NEEDS_RECORD} has {spelling[:40]}, which this cpugate does "
+                "not know as a feature"
+            )
+        features.append(name)
     return features
 
 

@@ -26,10 +26,15 @@ def resolve_targets(text: str, folder: str = "") -> list[Target]:
 
     if not os.path.isdir(path):
         return [read_recorded(path)]
-    names = [n for n in sorted(os.listdir(path)) if n.lower().endswith(".json") and n[0] != "."]
+    names = [name for name in sorted(os.listdir(path)) if not _is_about_the_folder(name)]
     if not names:
-        raise ConfigError(f"{path}: no recorded hosts (*.json) in this folder")
+        raise ConfigError(f"{path}: no recorded hosts in this folder")
     return [read_recorded(os.path.join(path, name)) for name in names]
+
+
+def _is_about_the_folder(name: str) -> bool:
+    """Every other file is a machine, so that none is left out of a check for its name."""
+    return name.lower().startswith((".", "readme", "license", "thumbs.db", "desktop.ini"))
 
 
 def resolve_target(text: str) -> Target:
