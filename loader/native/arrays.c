@@ -11,18 +11,24 @@ static int kind_of_letter(char letter) {
     }
 }
 
-/* Python judges a struct's format once. */
+/* Python compares the dtypes. The format that it last accepted is kept, to skip that next time. */
 static int check_struct(const Binder *binder, Parameter *parameter, PyObject *object, const char *format,
                         Py_ssize_t itemsize) {
-    if (itemsize == parameter->size && parameter->known_format &&
-        !strcmp(format, PyBytes_AS_STRING(parameter->known_format)))
-        return 0;
+    int is_known;
+    Py_BEGIN_CRITICAL_SECTION((PyObject *)binder);
+    is_known = parameter->known_format && !strcmp(format, PyBytes_AS_STRING(parameter->known_format));
+    Py_END_CRITICAL_SECTION();
+    if (is_known && itemsize == parameter->size) return 0;
     PyObject *answer = PyObject_CallOneArg(parameter->accepts_format, object);
     if (!answer) return refuse_with_cause(binder, parameter);
     Py_DECREF(answer);
     if (itemsize != parameter->size) return refuse(binder, parameter, "its elements have %zd bytes", itemsize);
-    Py_XSETREF(parameter->known_format, PyBytes_FromString(format));
-    return parameter->known_format ? 0 : -1;
+    PyObject *accepted = PyBytes_FromString(format);
+    if (!accepted) return -1;
+    Py_BEGIN_CRITICAL_SECTION((PyObject *)binder);
+    Py_XSETREF(parameter->known_format, accepted);
+    Py_END_CRITICAL_SECTION();
+    return 0;
 }
 
 static int check_element(const Binder *binder, Parameter *parameter, PyObject *object, const Py_buffer *view) {
@@ -79,7 +85,9 @@ int bind_array(const Binder *binder, Parameter *parameter, Frame *frame, PyObjec
     Py_ssize_t room[2 * MAX_RANK];
     PyBufferProcs *buffer = Py_TYPE(object)->tp_as_buffer;
     if (buffer && buffer->bf_getbuffer) {
-        if (buffer->bf_getbuffer(object, view, PyBUF_RECORDS_RO)) return refuse_with_cause(binder, parameter);
+        recognise_ndarray(binder->state, Py_TYPE(object));
+        if (require_unmasked(object) || buffer->bf_getbuffer(object, view, PyBUF_RECORDS_RO))
+            return refuse_with_cause(binder, parameter);
         frame->view_count++;
     } else if (view_dlpack(binder, parameter, frame, object, view, room)) {
         return -1;

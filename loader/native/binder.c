@@ -1,15 +1,13 @@
 /* Matches a call's arguments to a schema's parameters. */
 #include "binder.h"
 
-PyObject *ArgumentError, *KernelError;
-
 int refuse(const Binder *binder, const Parameter *parameter, const char *format, ...) {
     va_list values;
     va_start(values, format);
     PyObject *why = PyUnicode_FromFormatV(format, values);
     va_end(values);
     if (why)
-        PyErr_Format(ArgumentError, "%U: argument '%U' (%U): %U", binder->name, parameter->name,
+        PyErr_Format(binder->state->argument_error, "%U: argument '%U' (%U): %U", binder->name, parameter->name,
                      parameter->text, why);
     Py_XDECREF(why);
     return -1;
@@ -28,8 +26,8 @@ int refuse_with_cause(const Binder *binder, const Parameter *parameter) {
     return -1;
 }
 
-int agree_on_dimension(const Binder *binder, const Parameter *parameter, Frame *frame, int axis,
-                       int64_t extent) {
+int check_dimension(const Binder *binder, const Parameter *parameter, Frame *frame, int axis,
+                    int64_t extent) {
     int name = parameter->dimensions[axis].name;
     int64_t factor = parameter->dimensions[axis].factor;
     if (name < 0)
@@ -43,9 +41,7 @@ int agree_on_dimension(const Binder *binder, const Parameter *parameter, Frame *
         extent /= factor;
     }
     if (!(frame->known_dimensions >> name & 1)) {
-        frame->known_dimensions |= 1u << name;
-        frame->dimensions[name] = extent;
-        frame->giver[name] = parameter;
+        give_dimension(frame, parameter, name, extent);
     } else if (frame->dimensions[name] != extent) {
         return refuse(binder, parameter, "%U is %lld here, but %lld in '%U'",
                       PyTuple_GET_ITEM(binder->dimension_names, name), (long long)extent,
@@ -58,7 +54,7 @@ int agree_on_dimension(const Binder *binder, const Parameter *parameter, Frame *
 static int arrange(const Binder *binder, PyObject *const *args, Py_ssize_t positional,
                    PyObject *keywords, PyObject **arranged) {
     if (positional > binder->count) {
-        PyErr_Format(ArgumentError, "%U takes %zd argument%s, and got %zd", binder->name,
+        PyErr_Format(binder->state->argument_error, "%U takes %zd argument%s, and got %zd", binder->name,
                      binder->count, binder->count == 1 ? "" : "s", positional);
         return -1;
     }
@@ -68,7 +64,7 @@ static int arrange(const Binder *binder, PyObject *const *args, Py_ssize_t posit
         Py_ssize_t i = 0;
         while (i < binder->count && PyUnicode_Compare(keyword, binder->parameters[i].name)) i++;
         if (i == binder->count) {
-            PyErr_Format(ArgumentError, "%U has no argument %R", binder->name, keyword);
+            PyErr_Format(binder->state->argument_error, "%U has no argument %R", binder->name, keyword);
             return -1;
         }
         if (arranged[i]) return refuse(binder, &binder->parameters[i], "it is given twice");
@@ -80,12 +76,29 @@ static int arrange(const Binder *binder, PyObject *const *args, Py_ssize_t posit
     return 0;
 }
 
+/* Whether `object` is one untyped pointer, as ctypes.c_void_p is. If so, stores its value. */
+static int read_void_pointer(PyObject *object, void **address) {
+    Py_buffer view;
+    if (!PyObject_CheckBuffer(object)) return 0;
+    if (PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO)) {
+        PyErr_Clear(); /* bind_array meets the same error, and reports it */
+        return 0;
+    }
+    int is_pointer = !view.ndim && view.len == sizeof *address && view.format && strchr(view.format, 'P') &&
+                     strlen(view.format) <= 2;
+    if (is_pointer) memcpy(address, view.buf, sizeof *address);
+    PyBuffer_Release(&view);
+    return is_pointer;
+}
+
 static int bind_pointer(const Binder *binder, Parameter *parameter, Frame *frame, PyObject *object,
                         void **address) {
     if (object == Py_None || PyLong_Check(object)) {
         *address = object == Py_None ? NULL : (void *)PyLong_AsSize_t(object);
         return PyErr_Occurred() ? refuse_with_cause(binder, parameter) : 0;
     }
+    /* For a pointer to a pointer, it is the place that the kernel writes to. */
+    if (!parameter->holds_pointers && read_void_pointer(object, address)) return 0;
     cpugate_array array;
     if (bind_array(binder, parameter, frame, object, &array)) return -1;
     *address = array.data;
@@ -102,8 +115,12 @@ static int bind_one(const Binder *binder, Parameter *parameter, Frame *frame, Py
         frame->held[frame->held_count++] = object;
     }
     switch (parameter->kind) {
-    case ARRAY_KIND:
-        return bind_array(binder, parameter, frame, object, &value->array);
+    case ARRAY_KIND: {
+        int status = Py_TYPE(object) == LOAD_POINTER(binder->state->ndarray)
+                         ? bind_ndarray(binder, parameter, frame, object, &value->array)
+                         : NOT_BOUND;
+        return status == NOT_BOUND ? bind_array(binder, parameter, frame, object, &value->array) : status;
+    }
     case POINTER_KIND:
         return bind_pointer(binder, parameter, frame, object, &value->pointer);
     case STRUCT_KIND: /* the helper made a bytearray of the struct's size */
@@ -149,9 +166,10 @@ static PyObject *binder_check(PyObject *self, PyObject *const *args, Py_ssize_t 
 
 static int read_parameter(PyObject *row, Parameter *p) {
     PyObject *dimensions;
-    if (!PyArg_ParseTuple(row, "UUOOOCCnnLKpO!", &p->name, &p->text, &p->fallback, &p->helper,
+    if (!PyArg_ParseTuple(row, "UUOOOCCnnLKppO!", &p->name, &p->text, &p->fallback, &p->helper,
                           &p->accepts_format, &p->kind, &p->element_kind, &p->size, &p->alignment,
-                          &p->minimum, &p->maximum, &p->written, &PyTuple_Type, &dimensions))
+                          &p->minimum, &p->maximum, &p->holds_pointers, &p->written,
+                          &PyTuple_Type, &dimensions))
         return -1;
     if (p->fallback == Py_None) p->fallback = NULL;
     if (p->helper == Py_None) p->helper = NULL;
@@ -175,6 +193,7 @@ static PyObject *binder_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
         return PyErr_Format(PyExc_ValueError, "too many parameters or dimensions");
     Binder *binder = (Binder *)type->tp_alloc(type, count);
     if (!binder) return NULL;
+    binder->state = PyType_GetModuleState(type);
     binder->description = Py_NewRef(args);
     binder->name = name;
     binder->dimension_names = dimension_names;
@@ -188,7 +207,7 @@ static void binder_dealloc(PyObject *self) {
     Binder *binder = (Binder *)self;
     for (Py_ssize_t i = 0; i <= binder->count; i++) Py_XDECREF(binder->parameters[i].known_format);
     Py_DECREF(binder->description);
-    Py_TYPE(self)->tp_free(self);
+    free_instance(self);
 }
 
 static PyMethodDef methods[] = {
@@ -196,21 +215,17 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-PyTypeObject BinderType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "cpugate._native.Binder",
-    .tp_basicsize = sizeof(Binder),
-    .tp_itemsize = sizeof(Parameter),
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-    .tp_new = binder_new,
-    .tp_dealloc = binder_dealloc,
-    .tp_methods = methods,
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)binder_new}, {Py_tp_dealloc, (void *)binder_dealloc}, {Py_tp_methods, methods}, {0, NULL},
 };
+static PyType_Spec spec = {"cpugate._native.Binder", sizeof(Binder), sizeof(Parameter), TYPE_FLAGS, slots};
 
 int add_binder(PyObject *module) {
+    State *state = PyModule_GetState(module);
     PyObject *errors = PyImport_ImportModule("cpugate.errors");
     if (!errors) return -1;
-    ArgumentError = PyObject_GetAttrString(errors, "ArgumentError");
-    KernelError = ArgumentError ? PyObject_GetAttrString(errors, "KernelError") : NULL;
+    int failed = !(state->argument_error = PyObject_GetAttrString(errors, "ArgumentError")) ||
+                 !(state->kernel_error = PyObject_GetAttrString(errors, "KernelError"));
     Py_DECREF(errors);
-    return !KernelError || PyModule_AddType(module, &BinderType);
+    return failed || !(state->binder_type = add_type(module, &spec));
 }

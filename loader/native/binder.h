@@ -30,12 +30,14 @@ typedef struct {
     Py_ssize_t size, alignment; /* of the scalar, or of an element */
     long long minimum;
     unsigned long long maximum;
+    int holds_pointers; /* its elements, or what it points to, are pointers */
     int written, rank; /* an integer that gives a dimension has that one dimension */
     Dimension dimensions[MAX_RANK];
 } Parameter;
 
 typedef struct {
     PyObject_VAR_HEAD
+    State *state;
     PyObject *name, *dimension_names, *description;
     Py_ssize_t count;
     Parameter parameters[1]; /* `count` of them, then the result */
@@ -50,11 +52,23 @@ typedef struct {
     Py_ssize_t bytes; /* in all arrays */
     int view_count, held_count;
     Py_buffer views[MAX_PARAMETERS + 1];
-    PyObject *held[2 * (MAX_PARAMETERS + 1)];
+    PyObject *held[3 * (MAX_PARAMETERS + 1)];
 } Frame;
 
-extern PyTypeObject BinderType;
-extern PyObject *ArgumentError, *KernelError;
+#define TYPE_FLAGS (Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE)
+
+/* A new reference to a type that belongs to `module`, or NULL. */
+static inline PyObject *add_type(PyObject *module, PyType_Spec *spec) {
+    PyObject *type = PyType_FromModuleAndSpec(module, spec, NULL);
+    if (type && PyModule_AddType(module, (PyTypeObject *)type)) Py_CLEAR(type);
+    return type;
+}
+
+static inline void free_instance(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
 
 static inline void open_frame(Frame *frame) {
     frame->known_dimensions = 0;
@@ -67,14 +81,34 @@ static inline void close_frame(Frame *frame) {
     while (frame->held_count) Py_DECREF(frame->held[--frame->held_count]);
 }
 
+static inline void give_dimension(Frame *frame, const Parameter *parameter, int name, int64_t extent) {
+    frame->known_dimensions |= 1u << name;
+    frame->dimensions[name] = extent;
+    frame->giver[name] = parameter;
+}
+
 /* All of these return 0, or -1 with an exception set. */
 
 /* binder.c */
 int bind_arguments(Binder *binder, Frame *frame, PyObject *const *args, size_t nargsf, PyObject *keywords);
 int refuse(const Binder *binder, const Parameter *parameter, const char *format, ...);
 int refuse_with_cause(const Binder *binder, const Parameter *parameter);
-int agree_on_dimension(const Binder *binder, const Parameter *parameter, Frame *frame, int axis,
-                       int64_t extent);
+int check_dimension(const Binder *binder, const Parameter *parameter, Frame *frame, int axis,
+                    int64_t extent);
+
+/* The usual cases of check_dimension, inline: a plain name that is new, or has this extent. */
+static inline int agree_on_dimension(const Binder *binder, const Parameter *parameter, Frame *frame,
+                                     int axis, int64_t extent) {
+    int name = parameter->dimensions[axis].name;
+    if (name >= 0 && parameter->dimensions[axis].factor == 1) {
+        if (!(frame->known_dimensions >> name & 1)) {
+            give_dimension(frame, parameter, name, extent);
+            return 0;
+        }
+        if (frame->dimensions[name] == extent) return 0;
+    }
+    return check_dimension(binder, parameter, frame, axis, extent);
+}
 
 /* scalars.c */
 int bind_scalar(const Binder *binder, const Parameter *parameter, Frame *frame, PyObject *object,
@@ -84,6 +118,14 @@ PyObject *box_scalar(const Parameter *result, const cpugate_value *value);
 /* arrays.c */
 int bind_array(const Binder *binder, Parameter *parameter, Frame *frame, PyObject *object,
                cpugate_array *array);
+
+/* ndarray.c: bind_ndarray takes an exact ndarray that passes every check. For any other it returns
+ * NOT_BOUND, and the buffer protocol decides and words the error. */
+enum { NOT_BOUND = 1 };
+int bind_ndarray(const Binder *binder, const Parameter *parameter, Frame *frame, PyObject *object,
+                 cpugate_array *array);
+void recognise_ndarray(State *state, PyTypeObject *type);
+int require_unmasked(PyObject *object);
 
 /* dlpack.c: describes a tensor as a buffer, whose `shape` and `strides` lie in `room`. */
 int view_dlpack(const Binder *binder, const Parameter *parameter, Frame *frame, PyObject *object,

@@ -2,6 +2,8 @@
  * every other case to its dispatcher, which is Python. */
 #include "binder.h"
 
+#include <structmember.h>
+
 /* Releasing the GIL costs about as much as a kernel spends on a few hundred bytes. */
 enum { LONG_CALL_BYTES = 32 << 10 };
 
@@ -19,12 +21,10 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    Kernel *direct; /* NULL unless the best kernel is native, and open */
+    State *state;
+    Kernel *direct; /* NULL unless the best kernel is native, and open. The dispatcher owns it. */
     PyObject *dispatcher;
 } Operator;
-
-static int detour;      /* some observer or some cap exists */
-static PyObject *route; /* asked, during a detour, whether this call must take it */
 
 static PyObject *new_array(Binder *binder, Parameter *result, Frame *frame, cpugate_value *value) {
     PyObject *shape = PyTuple_New(result->rank);
@@ -48,11 +48,12 @@ static PyObject *new_struct(const Parameter *result, cpugate_value *value) {
     return bytes;
 }
 
-static PyObject *outcome(const Kernel *kernel, int status, const char *message) {
+static PyObject *declined_or_failed(const Kernel *kernel, int status, const char *message) {
     if (status == CPUGATE_DECLINED) Py_RETURN_NOTIMPLEMENTED;
+    PyObject *error = kernel->binder->state->kernel_error;
     if (*message)
-        return PyErr_Format(KernelError, "%U (%U): %.511s", kernel->binder->name, kernel->key, message);
-    return PyErr_Format(KernelError, "%U (%U) failed with status %d", kernel->binder->name, kernel->key, status);
+        return PyErr_Format(error, "%U (%U): %.511s", kernel->binder->name, kernel->key, message);
+    return PyErr_Format(error, "%U (%U) failed with status %d", kernel->binder->name, kernel->key, status);
 }
 
 #define NEW_CALL(kernel, arguments, message) \
@@ -80,7 +81,7 @@ static PyObject *run_with_frame(Kernel *kernel, PyObject *const *args, size_t na
         Py_END_ALLOW_THREADS
     }
 
-    if (status != CPUGATE_OK) answer = outcome(kernel, status, message);
+    if (status != CPUGATE_OK) answer = declined_or_failed(kernel, status, message);
     else if (result->kind == ARRAY_KIND) answer = Py_NewRef(room);
     else if (result->kind == STRUCT_KIND) answer = PyObject_CallOneArg(result->helper, room);
     else answer = box_scalar(result, &call.result);
@@ -98,7 +99,7 @@ static inline PyObject *run(Kernel *kernel, PyObject *const *args, size_t nargsf
     cpugate_call call = NEW_CALL(kernel, NULL, message);
     *message = 0;
     int status = kernel->function(&call);
-    if (status != CPUGATE_OK) return outcome(kernel, status, message);
+    if (status != CPUGATE_OK) return declined_or_failed(kernel, status, message);
     const Parameter *result = kernel->binder->parameters;
     return result->kind == VOID_KIND ? Py_NewRef(Py_None) : box_scalar(result, &call.result);
 }
@@ -112,7 +113,9 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     PyObject *binder, *key;
     unsigned long long function, data;
     unsigned flags;
-    if (!PyArg_ParseTuple(args, "O!UKKI", &BinderType, &binder, &key, &function, &data, &flags)) return NULL;
+    State *state = PyType_GetModuleState(type);
+    if (!PyArg_ParseTuple(args, "O!UKKI", state->binder_type, &binder, &key, &function, &data, &flags))
+        return NULL;
     Kernel *kernel = (Kernel *)type->tp_alloc(type, 0);
     if (!kernel) return NULL;
     kernel->vectorcall = kernel_call;
@@ -129,23 +132,29 @@ static PyObject *kernel_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 static void kernel_dealloc(PyObject *self) {
     Py_DECREF(((Kernel *)self)->binder);
     Py_DECREF(((Kernel *)self)->key);
-    Py_TYPE(self)->tp_free(self);
+    free_instance(self);
 }
 
 static PyObject *kernel_repr(PyObject *self) {
     return PyUnicode_FromFormat("<kernel %U of %U>", ((Kernel *)self)->key, ((Kernel *)self)->binder->name);
 }
 
-static PyTypeObject KernelType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "cpugate._native.Kernel",
-    .tp_basicsize = sizeof(Kernel),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_vectorcall_offset = offsetof(Kernel, vectorcall),
-    .tp_call = PyVectorcall_Call,
-    .tp_new = kernel_new,
-    .tp_dealloc = kernel_dealloc,
-    .tp_repr = kernel_repr,
+/* Kernel and Operator both begin with the function that Python calls. */
+static PyMemberDef callable_members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Kernel, vectorcall), READONLY, NULL},
+    {NULL, 0, 0, 0, NULL},
 };
+#define CALLABLE_FLAGS (TYPE_FLAGS | Py_TPFLAGS_HAVE_VECTORCALL)
+
+static PyType_Slot kernel_slots[] = {
+    {Py_tp_members, callable_members},
+    {Py_tp_call, (void *)PyVectorcall_Call},
+    {Py_tp_new, (void *)kernel_new},
+    {Py_tp_dealloc, (void *)kernel_dealloc},
+    {Py_tp_repr, (void *)kernel_repr},
+    {0, NULL},
+};
+static PyType_Spec kernel_spec = {"cpugate._native.Kernel", sizeof(Kernel), 0, CALLABLE_FLAGS, kernel_slots};
 
 static PyObject *dispatch(Operator *op, const char *method, PyObject *const *args, size_t nargsf,
                           PyObject *keywords) {
@@ -155,17 +164,19 @@ static PyObject *dispatch(Operator *op, const char *method, PyObject *const *arg
     return answer;
 }
 
-static int must_detour(void) {
-    PyObject *answer = PyObject_CallNoArgs(route);
+static int needs_dispatcher(PyObject *check) {
+    PyObject *answer = PyObject_CallNoArgs(check);
     Py_XDECREF(answer); /* only its identity is used, and False outlives us */
     return answer ? answer != Py_False : -1;
 }
 
 static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *keywords) {
     Operator *op = (Operator *)self;
-    int aside = detour ? must_detour() : 0;
-    if (aside || !op->direct) return aside < 0 ? NULL : dispatch(op, "_call", args, nargsf, keywords);
-    PyObject *answer = run(op->direct, args, nargsf, keywords); /* the dispatcher keeps it alive */
+    PyObject *check = LOAD_POINTER(op->state->call_check);
+    int is_indirect = check ? needs_dispatcher(check) : 0;
+    Kernel *direct = LOAD_POINTER(op->direct);
+    if (is_indirect || !direct) return is_indirect < 0 ? NULL : dispatch(op, "_call", args, nargsf, keywords);
+    PyObject *answer = run(direct, args, nargsf, keywords);
     if (answer != Py_NotImplemented) return answer;
     Py_DECREF(answer);
     return dispatch(op, "_call_after_decline", args, nargsf, keywords);
@@ -178,14 +189,14 @@ static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *Py_U
     Operator *op = (Operator *)type->tp_alloc(type, 0);
     if (!op) return NULL;
     op->vectorcall = operator_call;
+    op->state = PyType_GetModuleState(type);
     op->dispatcher = Py_NewRef(dispatcher);
     return (PyObject *)op;
 }
 
 static void operator_dealloc(PyObject *self) {
-    Py_XDECREF(((Operator *)self)->direct);
     Py_DECREF(((Operator *)self)->dispatcher);
-    Py_TYPE(self)->tp_free(self);
+    free_instance(self);
 }
 
 static PyObject *operator_repr(PyObject *self) { return PyObject_Repr(((Operator *)self)->dispatcher); }
@@ -199,8 +210,8 @@ static PyObject *operator_reduce(PyObject *self, PyObject *Py_UNUSED(args)) {
 }
 
 static PyObject *operator_set_direct(PyObject *self, PyObject *kernel) {
-    Kernel *direct = Py_IS_TYPE(kernel, &KernelType) ? (Kernel *)Py_NewRef(kernel) : NULL;
-    Py_XSETREF(((Operator *)self)->direct, direct);
+    Operator *op = (Operator *)self;
+    STORE_POINTER(op->direct, (PyObject *)Py_TYPE(kernel) == op->state->kernel_type ? (Kernel *)kernel : NULL);
     Py_RETURN_NONE;
 }
 
@@ -222,28 +233,34 @@ static PyMethodDef operator_methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static PyTypeObject OperatorType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "cpugate._native.Operator",
-    .tp_basicsize = sizeof(Operator),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_vectorcall_offset = offsetof(Operator, vectorcall),
-    .tp_call = PyVectorcall_Call,
-    .tp_new = operator_new,
-    .tp_dealloc = operator_dealloc,
-    .tp_repr = operator_repr,
-    .tp_getset = operator_attributes,
-    .tp_methods = operator_methods,
+static PyType_Slot operator_slots[] = {
+    {Py_tp_members, callable_members},
+    {Py_tp_call, (void *)PyVectorcall_Call},
+    {Py_tp_new, (void *)operator_new},
+    {Py_tp_dealloc, (void *)operator_dealloc},
+    {Py_tp_repr, (void *)operator_repr},
+    {Py_tp_getset, operator_attributes},
+    {Py_tp_methods, operator_methods},
+    {0, NULL},
 };
+static PyType_Spec operator_spec = {"cpugate._native.Operator", sizeof(Operator), 0, CALLABLE_FLAGS,
+                                    operator_slots};
 
-static PyObject *set_call_check(PyObject *Py_UNUSED(module), PyObject *question) {
-    detour = question != Py_None;
-    if (detour) Py_XSETREF(route, Py_NewRef(question));
+/* The caller holds cpugate's lock, and passes None or always the same function. */
+static PyObject *set_call_check(PyObject *module, PyObject *check) {
+    State *state = PyModule_GetState(module);
+    if (check != Py_None && check != state->kept_check) Py_XSETREF(state->kept_check, Py_NewRef(check));
+    STORE_POINTER(state->call_check, check == Py_None ? NULL : check);
     Py_RETURN_NONE;
 }
 
 static PyMethodDef functions[] = {{"set_call_check", set_call_check, METH_O, NULL}, {NULL, NULL, 0, NULL}};
 
 int add_callables(PyObject *module) {
-    return PyModule_AddFunctions(module, functions) || PyModule_AddType(module, &KernelType) ||
-           PyModule_AddType(module, &OperatorType);
+    State *state = PyModule_GetState(module);
+    if (PyModule_AddFunctions(module, functions) || !(state->kernel_type = add_type(module, &kernel_spec)))
+        return -1;
+    PyObject *operator_type = add_type(module, &operator_spec);
+    Py_XDECREF(operator_type);
+    return !operator_type;
 }

@@ -2,7 +2,7 @@
  * its own destructor releases the tensor. */
 #include "binder.h"
 
-/* The layouts of DLPack 1.x. Before 1.0, a capsule's pointer leads straight to the tensor. */
+/* The layouts of DLPack 1.x, from dlpack.h. Before 1.0, a capsule's pointer leads straight to the tensor. */
 typedef struct {
     void *data;
     int32_t device_type, device_id, rank;
@@ -19,7 +19,9 @@ typedef struct {
     Tensor tensor;
 } VersionedTensor;
 
-enum { DEVICE_CPU = 1, DEVICE_CUDA_HOST = 3, FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
+/* The devices whose memory the CPU can reach: the same that NumPy accepts. */
+enum { DEVICE_CPU = 1, DEVICE_CUDA_HOST = 3, DEVICE_ROCM_HOST = 11, DEVICE_CUDA_MANAGED = 13 };
+enum { FLAG_READ_ONLY = 1, FLAG_COPIED = 2 };
 
 static const struct {
     uint8_t code, bits;
@@ -41,7 +43,9 @@ static PyObject *export_capsule(PyObject *method) {
 
 static int describe(const Binder *binder, const Parameter *parameter, const Tensor *tensor,
                     Py_buffer *view, Py_ssize_t *room) {
-    if (tensor->device_type != DEVICE_CPU && tensor->device_type != DEVICE_CUDA_HOST)
+    int32_t device = tensor->device_type;
+    if (device != DEVICE_CPU && device != DEVICE_CUDA_HOST && device != DEVICE_ROCM_HOST &&
+        device != DEVICE_CUDA_MANAGED)
         return refuse(binder, parameter, "it is not in the CPU's memory");
     if (tensor->rank < 0 || tensor->rank > MAX_RANK)
         return refuse(binder, parameter, "it has %d dimensions", tensor->rank);
@@ -64,6 +68,21 @@ static int describe(const Binder *binder, const Parameter *parameter, const Tens
     return 0;
 }
 
+/* A capsule from before 1.0 can't say that its memory is read-only, so it counts as such unless
+ * its owner also gives that same memory as a writable array. Older PyTorch tensors do. */
+static int shares_writable_array(PyObject *object, const void *data) {
+    Py_buffer view;
+    int shares = 0;
+    PyObject *array = PyObject_CallMethod(object, "__array__", NULL);
+    if (array && !PyObject_GetBuffer(array, &view, PyBUF_RECORDS)) {
+        shares = view.buf == data || !view.len;
+        PyBuffer_Release(&view);
+    }
+    Py_XDECREF(array);
+    if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_Exception)) PyErr_Clear();
+    return shares;
+}
+
 int view_dlpack(const Binder *binder, const Parameter *parameter, Frame *frame, PyObject *object,
                 Py_buffer *view, Py_ssize_t room[2 * MAX_RANK]) {
     PyObject *method = PyObject_GetAttrString(object, "__dlpack__");
@@ -79,8 +98,9 @@ int view_dlpack(const Binder *binder, const Parameter *parameter, Frame *frame, 
     frame->held[frame->held_count++] = capsule;
 
     if (PyCapsule_IsValid(capsule, "dltensor")) {
-        view->readonly = 0;
-        return describe(binder, parameter, PyCapsule_GetPointer(capsule, "dltensor"), view, room);
+        if (describe(binder, parameter, PyCapsule_GetPointer(capsule, "dltensor"), view, room)) return -1;
+        view->readonly = !parameter->written || !shares_writable_array(object, view->buf);
+        return PyErr_Occurred() ? -1 : 0;
     }
     const VersionedTensor *versioned = PyCapsule_GetPointer(capsule, "dltensor_versioned");
     if (!versioned) return refuse_with_cause(binder, parameter);

@@ -1,12 +1,49 @@
-/* cpugate._native: only what Python can't do, or can't do fast. */
+/* cpugate._native: only what Python can't do, or can't do fast. Each interpreter has its own. */
 #include "native.h"
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "cpugate._native", .m_size = -1};
-
-PyMODINIT_FUNC PyInit__native(void) {
-    PyObject *module = PyModule_Create(&definition);
-    if (module && (add_hardware(module) || add_search(module) || add_opener(module) ||
-                   add_binder(module) || add_callables(module)))
-        Py_CLEAR(module);
-    return module;
+static int execute(PyObject *module) {
+    return -(add_hardware(module) || add_search(module) || add_opener(module) || add_binder(module) ||
+             add_scalars(module) || add_callables(module));
 }
+
+static int traverse(PyObject *module, visitproc visit, void *arg) {
+    State *state = PyModule_GetState(module);
+    Py_VISIT(state->argument_error);
+    Py_VISIT(state->kernel_error);
+    Py_VISIT(state->binder_type);
+    Py_VISIT(state->kernel_type);
+    Py_VISIT(state->kept_check);
+    return 0;
+}
+
+/* Every instance keeps its type alive, and so the module: none can see the state cleared. */
+static int clear(PyObject *module) {
+    State *state = PyModule_GetState(module);
+    state->call_check = NULL;
+    Py_CLEAR(state->argument_error);
+    Py_CLEAR(state->kernel_error);
+    Py_CLEAR(state->binder_type);
+    Py_CLEAR(state->kernel_type);
+    Py_CLEAR(state->kept_check);
+    return 0;
+}
+
+static void release(void *module) { clear(module); }
+
+static PyModuleDef_Slot slots[] = {
+    {Py_mod_exec, (void *)execute},
+#ifdef Py_mod_multiple_interpreters
+    {Py_mod_multiple_interpreters, Py_MOD_PER_INTERPRETER_GIL_SUPPORTED},
+#endif
+#ifdef Py_mod_gil
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0, NULL},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = "cpugate._native", .m_size = sizeof(State), .m_slots = slots,
+    .m_traverse = traverse, .m_clear = clear, .m_free = release,
+};
+
+PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }

@@ -10,7 +10,7 @@ static void store_integer(cpugate_value *value, Py_ssize_t size, uint64_t bits) 
 
 static int bind_integer(const Binder *binder, const Parameter *parameter, Frame *frame,
                         PyObject *object, cpugate_value *value) {
-    PyObject *integer = PyNumber_Index(object);
+    PyObject *integer = PyLong_Check(object) || !require_unmasked(object) ? PyNumber_Index(object) : NULL;
     if (!integer) return refuse_with_cause(binder, parameter);
     int overflow;
     long long small = PyLong_AsLongLongAndOverflow(integer, &overflow);
@@ -29,10 +29,43 @@ static int bind_integer(const Binder *binder, const Parameter *parameter, Frame 
     return parameter->rank ? agree_on_dimension(binder, parameter, frame, 0, small) : 0;
 }
 
+/* NumPy's complex numbers and strings convert to float, though Python's refuse. */
+static int is_not_real(PyObject *object) {
+    Py_buffer view;
+    if (PyComplex_Check(object) || PyUnicode_Check(object) || PyBytes_Check(object)) return 1;
+    if (!PyObject_CheckBuffer(object)) return 0;
+    if (PyObject_GetBuffer(object, &view, PyBUF_RECORDS_RO)) {
+        PyErr_Clear();
+        return 0;
+    }
+    int found = view.format && strpbrk(view.format, "Zsw"); /* complex, bytes, text */
+    PyBuffer_Release(&view);
+    return found;
+}
+
+/* Converts as float() does, but refuses what would lose more than its last digits. */
+static int read_real(PyObject *object, double *number) {
+    int is_builtin = PyFloat_Check(object) || PyLong_Check(object);
+    if (!is_builtin && is_not_real(object)) {
+        PyErr_Format(PyExc_TypeError, "must be real number, not %s", Py_TYPE(object)->tp_name);
+        return -1;
+    }
+    if (!is_builtin && require_unmasked(object)) return -1;
+    *number = PyFloat_AsDouble(object);
+    if (*number == -1.0 && PyErr_Occurred()) return -1;
+    if (is_builtin || !isinf(*number)) return 0;
+    /* A long double or a Decimal that is too large becomes infinity without an error. */
+    PyObject *infinity = PyFloat_FromDouble(*number);
+    int is_infinite = infinity ? PyObject_RichCompareBool(object, infinity, Py_EQ) : -1;
+    Py_XDECREF(infinity);
+    if (!is_infinite) PyErr_SetString(PyExc_OverflowError, "it is too large for a float");
+    return is_infinite > 0 ? 0 : -1;
+}
+
 static int bind_float(const Binder *binder, const Parameter *parameter, PyObject *object,
                       cpugate_value *value) {
-    double number = PyFloat_AsDouble(object);
-    int failed = number == -1.0 && PyErr_Occurred();
+    double number = 0;
+    int failed = read_real(object, &number);
     if (failed || parameter->size == 8) value->f64 = number;
     else if (parameter->size == 4) failed = PyFloat_Pack4(number, (char *)value, PY_LITTLE_ENDIAN);
     else failed = PyFloat_Pack2(number, (char *)value, PY_LITTLE_ENDIAN);
@@ -70,3 +103,19 @@ PyObject *box_scalar(const Parameter *result, const cpugate_value *value) {
         Py_RETURN_NONE;
     }
 }
+
+/* The same rules, for the members of a struct, which Python converts. */
+static PyObject *real_number(PyObject *Py_UNUSED(module), PyObject *object) {
+    double number;
+    return read_real(object, &number) ? NULL : PyFloat_FromDouble(number);
+}
+
+static PyObject *unmasked(PyObject *Py_UNUSED(module), PyObject *object) {
+    return require_unmasked(object) ? NULL : Py_NewRef(object);
+}
+
+static PyMethodDef functions[] = {
+    {"real_number", real_number, METH_O, NULL}, {"unmasked", unmasked, METH_O, NULL}, {NULL, NULL, 0, NULL},
+};
+
+int add_scalars(PyObject *module) { return PyModule_AddFunctions(module, functions); }

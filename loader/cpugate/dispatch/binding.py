@@ -35,7 +35,7 @@ class _Row:
         self.accepts_format: object = None
         self.kind = self.element_kind = VOID
         self.size, self.alignment, self.minimum, self.maximum = 0, 1, 0, 0
-        self.written = False
+        self.holds_pointers = self.written = False
         self.dimensions: tuple[tuple[int, int], ...] = ()
         if isinstance(kind, Array):
             self.kind, self.written = ARRAY, kind.written
@@ -67,7 +67,7 @@ class _Row:
         if isinstance(lowered, Primitive):
             self.element_kind = BOOLEAN if lowered.name == "u1" else lowered.name[0]
         elif isinstance(lowered, types.Pointer) and not lowered.to_bits:
-            self.element_kind = "u"
+            self.element_kind, self.holds_pointers = "u", True
         else:
             self.element_kind, self.accepts_format = STRUCT, _helper("require_dtype", lowered)
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
+from cpugate import _native
 from cpugate.errors import ArgumentError
 from cpugate.types import Constant, Pointer, Primitive, Struct, Tensor, Type
 from cpugate.types.quantised import Quantised
@@ -90,7 +91,7 @@ def struct_bytes(kind: Struct, value: Any) -> bytearray:
 
 def _store(kind: Type, value: Any, data: bytearray, offset: int, path: str) -> None:
     try:
-        members = _members(kind, value)
+        members = _members(kind, _native.unmasked(value))
         if members is None:
             _store_number(kind.lowered, value, data, offset)
     except (TypeError, ValueError, OverflowError, struct.error) as error:
@@ -154,4 +155,4 @@ def as_number(kind: Primitive, value: Any) -> int | float:
 def _real(value: Any) -> float:
     if isinstance(value, str | bytes):
         raise ArgumentError(f"expected a number, got {type(value).__name__}")
-    return float(value)
+    return _native.real_number(value)

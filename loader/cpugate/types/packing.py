@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cpugate import _native
 from cpugate.errors import ArgumentError
 
 _FRACTION = 23  # bits of an f32
@@ -78,16 +79,26 @@ def _mask(bits: int) -> int:
     return (1 << bits) - 1
 
 
+def _plain_array(values: Any) -> Any:
+    try:
+        return np.asarray(_native.unmasked(values))
+    except ValueError as error:
+        raise ArgumentError(str(error)) from None
+
+
 def _integers(values: Any) -> Any:
-    array = np.asarray(values)
+    array = _plain_array(values)
     if array.dtype.kind not in "iub" and array.size:
         raise ArgumentError(f"expected integers, got {array.dtype}")
     return array
 
 
 def _finite(values: Any, dtype: Any, name: str) -> Any:
+    array = _plain_array(values)
+    if array.dtype.kind in "cSU":
+        raise ArgumentError(f"expected real numbers, got {array.dtype}")
     with np.errstate(over="ignore"):
-        array = np.asarray(values, dtype)
+        array = array.astype(dtype, copy=False)
     if not np.isfinite(array).all():
         raise ArgumentError(f"{name} can't hold NaN or infinity")
     return array
@@ -101,7 +112,7 @@ def columns(values: Any, names: list[str], name: str) -> dict[str, Any]:
         values = [values[name] for name in names]
     if not isinstance(values, Sequence) or len(values) != len(names):
         raise ArgumentError(f"{name} is packed from its members: {', '.join(names)}")
-    return dict(zip(names, np.broadcast_arrays(*values), strict=True))
+    return dict(zip(names, np.broadcast_arrays(*map(_plain_array, values)), strict=True))
 
 
 def scaled(values: Any, scale: float, dtype: Any, name: str) -> Any:
