@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cpugate._files import cause
+from cpugate.build.processes import started
 from cpugate.cpu.architectures import Architecture, architecture_of
 from cpugate.cpu.features import ISAS
 from cpugate.errors import BuildError, ConfigError
@@ -99,9 +100,9 @@ def chooses_cpu(flag: str) -> bool:
 
 def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
     try:
-        return subprocess.run(
-            command, input="", capture_output=True, text=True, errors="backslashreplace"
-        )
+        with started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+            output, errors = process.communicate()
+        return subprocess.CompletedProcess(command, process.returncode, output, errors)
     except OSError as error:
         raise BuildError(f"can't run the compiler {command[0]!r}: {cause(error)}") from None
 

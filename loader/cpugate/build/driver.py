@@ -23,6 +23,7 @@ from cpugate.build.plan import (
     plan,
     verify,
 )
+from cpugate.build.processes import stopping_all_on_interrupt
 from cpugate.build.sources import CXX, default_name, find_sources
 from cpugate.errors import BuildError, ConfigError
 
@@ -57,6 +58,7 @@ def build(
         with (
             tempfile.TemporaryDirectory(prefix="cpugate-") as scratch,
             ThreadPoolExecutor(jobs or os.cpu_count()) as pool,
+            stopping_all_on_interrupt(),
         ):
             staged = [os.path.join(scratch, str(index), each) for index, each in enumerate(names)]
             built = list(pool.map(_compile, [recipe] * len(names), planned_builds, staged))

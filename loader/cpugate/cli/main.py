@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import importlib
 import io
+import os
 import sys
 from typing import Any
 
@@ -13,6 +14,7 @@ import click
 from cpugate import __version__
 from cpugate._files import cause
 from cpugate._text import harmless
+from cpugate.cli.interrupts import dying_cleanly
 from cpugate.errors import ConfigError, Error, unknown_name
 
 _COMMANDS = (
@@ -36,7 +38,9 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            raise  # click ends quietly
+            # As if killed by SIGPIPE. click would exit with 1, which means "incompatible".
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            ctx.exit(141)
         except (Error, OSError) as error:
             text = str(error)
             if isinstance(error, OSError) and error.filename:
@@ -60,6 +64,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        cli(prog_name="cpugate")
+        with dying_cleanly():
+            cli(prog_name="cpugate")
     finally:
-        gc.freeze()  # or the interpreter's last act would be to visit them all
+        gc.freeze()  # or the collector would visit them all once more at exit

@@ -22,6 +22,18 @@ from cpugate.scanning.workers import Progress
 
 _FORMATS = ("table", "json", "junit", "github")
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 2, 10
+
+
+def _remove_earlier_report(_context: object, _option: object, path: str | None) -> str | None:
+    """If this run fails, CI must not publish the result of the last one."""
+    if path and os.path.isfile(path) and not os.path.islink(path):
+        with open(path, "rb") as file:
+            is_text = b"\0" not in file.read(1024)  # or the user forgot FILE, and this is a PATH
+        if is_text:
+            os.remove(path)
+    return path
+
+
 _OPTIONS = (
     click.option(
         "--target",
@@ -47,7 +59,14 @@ _OPTIONS = (
         default="table",
         help="How to print the report.",
     ),
-    click.option("--junit", "junit_file", metavar="FILE", help="Also write JUnit XML to FILE."),
+    click.option(
+        "--junit",
+        "junit_file",
+        metavar="FILE",
+        is_eager=True,
+        callback=_remove_earlier_report,
+        help="Also write JUnit XML to FILE.",
+    ),
 )
 
 
@@ -82,15 +101,16 @@ def report_on(paths: tuple[str, ...], config: Config, options: dict[str, Any]) -
     )
     with _progress() as progress:
         report = run_scan(request, parallel=True, progress=progress)
-    if options["as_json"] or form == "json":
-        print_json(report.to_json())
-    else:
-        importlib.import_module(f"cpugate.cli.rendering.{form}").print_report(report)
+    # The file comes first, since whoever reads stdout may stop early.
     if options["junit_file"]:
         from cpugate.cli.rendering import junit
 
         with open(options["junit_file"], "w", encoding="utf-8") as file:
             file.write(junit.as_xml(report) + "\n")
+    if options["as_json"] or form == "json":
+        print_json(report.to_json())
+    else:
+        importlib.import_module(f"cpugate.cli.rendering.{form}").print_report(report)
     return report
 
 

@@ -1,4 +1,4 @@
-"""Wheels: the platforms that a tag promises, and the binaries inside."""
+"""Wheels and the binaries inside, by PyPA's "Binary distribution format"."""
 
 from __future__ import annotations
 
@@ -9,12 +9,19 @@ import shutil
 import tempfile
 import zipfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cpugate._files import Region, cause, open_regular
-from cpugate.cpu.architectures import architecture_named
-from cpugate.cpu.target import System
+from cpugate.containers.wheel_tags import (
+    NULL_VARIANT,
+    Platform,
+    WheelName,
+    least_cpus,
+    parse_name,
+    platform_of,
+)
+from cpugate.cpu.target import Target
 from cpugate.errors import FileError
 from cpugate.formats.library import Library
 from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
@@ -29,49 +36,18 @@ MAX_UNPACKED_BYTES = 16 << 30
 MAX_RATIO, _RATIO_APPLIES_FROM = 200, 256 << 20
 _ZIP64_END_BYTES = 56 + 20 + 22  # that record, its locator, and the plain end record
 
-_OLD_MANYLINUX = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
-_TAG = re.compile(r"(manylinux|musllinux|macosx)_(\d{1,4})_(\d{1,4})_(\w+)|(linux|win)_(\w+)")
-_MAC_SETS = {"universal2": "x86_64 arm64", "intel": "x86_64", "universal": "x86_64"}
-
-
-@dataclass(frozen=True)
-class Platform:
-    """What one platform tag promises. `any` has no architecture."""
-
-    tag: str
-    architectures: tuple[str, ...] = ()
-    system: System = field(default_factory=System)
-    minimum_os: tuple[int, ...] = ()
+_MAX_METADATA_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
 class Wheel:
     path: str
+    name: WheelName
     platforms: tuple[Platform, ...]
     members: tuple[tuple[zipfile.ZipInfo, str], ...]  # each with the path that it installs to
-
-
-def platform_of(tag: str) -> Platform | None:
-    """None for a tag that we don't know, which then promises nothing."""
-    if tag == "any":
-        return Platform(tag)
-    old, _, rest = tag.partition("_")
-    modern = f"manylinux_{_OLD_MANYLINUX[old]}_{rest}" if old in _OLD_MANYLINUX else tag
-    match = _TAG.fullmatch("win_x86" if tag == "win32" else modern)
-    if not match:
-        return None
-    kind, machine = match[1] or match[5], match[4] or match[6]
-    version = (int(match[2]), int(match[3])) if match[1] else ()
-    rows = filter(None, map(architecture_named, _MAC_SETS.get(machine, machine).split()))
-    names = tuple(row.name for row in rows)
-    system = {
-        "manylinux": System("linux", "glibc", version, 0, "hard" if machine == "armv7l" else ""),
-        "musllinux": System("linux", "musl"),
-        "linux": System("linux"),
-        "macosx": System("macos"),
-        "win": System("windows"),
-    }[kind]
-    return Platform(tag, names, system, version if kind == "macosx" else ()) if names else None
+    least_cpus: tuple[Target, ...] = ()  # that an installer gives this variant to
+    unchecked: tuple[str, ...] = ()  # promises that we can't read, and so don't check
+    collisions: tuple[str, ...] = ()  # paths that several members install to
 
 
 def read_wheel(path: str) -> Wheel | None:
@@ -85,7 +61,8 @@ def read_wheel(path: str) -> Wheel | None:
             if not metadata and not is_named_like_a_wheel(path):
                 return None
             _require_limits(listed, os.path.getsize(path))
-            tags = _tags(path, archive, metadata)
+            name = _name(path, archive, metadata)
+            cpus, unchecked = _variant(name.variant, archive)
             members = [info for info in listed if _may_be_binary(archive, info)]
     except FileError:
         raise
@@ -93,10 +70,12 @@ def read_wheel(path: str) -> Wheel | None:
         if is_named_like_a_wheel(path):
             raise FileError(f"a damaged wheel: {cause(error)}") from error
         return None
-    placed = tuple((info, _installed_path(info.filename)) for info in members)
+    known = {tag: platform_of(tag) for tag in name.platform_tags}
+    unchecked += [f"its tag {tag} is unknown" for tag, each in known.items() if each is None]
     # `manylinux2014` and `manylinux_2_17` are one promise.
-    platforms = {replace(each, tag=""): each for each in filter(None, map(platform_of, tags))}
-    return Wheel(path, tuple(platforms.values()), placed)
+    platforms = tuple({replace(each, tag=""): each for each in known.values() if each}.values())
+    placed, collisions = _placed(members)
+    return Wheel(path, name, platforms, placed, tuple(cpus), tuple(unchecked), collisions)
 
 
 def read_members(
@@ -121,7 +100,7 @@ def read_members(
 
 
 def _claimed_members(path: str) -> int:
-    """The count in a Zip64 end record. zipfile would list them all before it told us."""
+    """The count in a Zip64 end record. zipfile would read every entry before it gave it."""
     with open_regular(path) as file:
         region = Region.of(file)
         record = region.peek(region.size - _ZIP64_END_BYTES, 40)
@@ -145,14 +124,23 @@ def _require_limits(listed: list[zipfile.ZipInfo], packed_size: int) -> None:
         raise FileError(f"the wheel unpacks to more than the limit of {MAX_RATIO} times its size")
 
 
-def _tags(path: str, archive: zipfile.ZipFile, metadata: list[zipfile.ZipInfo]) -> list[str]:
-    """Installers go by the file's name. A renamed wheel still has its tags inside."""
-    fields = os.path.basename(path).lower().removesuffix(".whl").split("-")
-    if is_named_like_a_wheel(path) and len(fields) >= 5:
-        return fields[-1].split(".")
-    text = archive.open(metadata[0]).read(65536).decode("latin-1") if metadata else ""
-    tags = re.findall(r"^tag: *\S+-(\S+)", text.lower(), re.MULTILINE)
-    return list(dict.fromkeys(tag for group in tags for tag in group.split(".")))
+def _name(path: str, archive: zipfile.ZipFile, metadata: list[zipfile.ZipInfo]) -> WheelName:
+    """Installers go by the file's name. A renamed wheel still has its name and tags inside."""
+    name = parse_name(os.path.basename(path)) if is_named_like_a_wheel(path) else None
+    if name or not metadata:
+        return name or WheelName()
+    text = archive.open(metadata[0]).read(_MAX_METADATA_BYTES).decode("latin-1")
+    lines = re.findall(r"^tag: *\S+-(\S+)", text.lower(), re.MULTILINE)
+    project, _, version = metadata[0].filename.removesuffix(".dist-info/WHEEL").partition("-")
+    tags = dict.fromkeys(tag for line in lines for tag in line.split("."))
+    return WheelName(project, version, tuple(tags))
+
+
+def _variant(label: str, archive: zipfile.ZipFile) -> tuple[list[Target], list[str]]:
+    if label in ("", NULL_VARIANT):
+        return [], []
+    names = [n for n in archive.namelist() if re.fullmatch(r"[^/]+\.dist-info/variant\.json", n)]
+    return least_cpus(label, archive.open(names[0]).read(_MAX_METADATA_BYTES) if names else b"")
 
 
 def _may_be_binary(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool:
@@ -165,6 +153,22 @@ def _may_be_binary(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool:
         return True
 
 
-def _installed_path(name: str) -> str:
+def _placed(
+    members: Sequence[zipfile.ZipInfo],
+) -> tuple[tuple[tuple[zipfile.ZipInfo, str], ...], tuple[str, ...]]:
+    """Installers differ on which of two members wins a path, so each gets one and is judged."""
+    placed: dict[str, zipfile.ZipInfo] = {}
+    collisions = []
+    for info in sorted(members, key=lambda each: each.filename != installed_path(each.filename)):
+        place = installed_path(info.filename)
+        first = placed.setdefault(place, info)
+        if (first.CRC, first.file_size) != (info.CRC, info.file_size):
+            collisions.append(place)
+            own = posixpath.normpath("/" + info.filename).lstrip("/")
+            placed[f"copy {len(collisions)}/{own}" if own in placed else own] = info
+    return tuple((info, place) for place, info in placed.items()), tuple(collisions)
+
+
+def installed_path(name: str) -> str:
     plain = posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/")
     return re.sub(r"^[^/]+\.data/(platlib|purelib)/", "", plain)

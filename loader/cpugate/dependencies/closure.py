@@ -1,34 +1,35 @@
-"""The dependency closure, resolved as the platform's loader resolves it."""
+"""The dependency closure: every library that the system's loader would open with a binary."""
 
 from __future__ import annotations
 
 import os
 
 from cpugate._frozen import Frozen
-from cpugate.formats.library import ELF, EXECUTABLE, MACH_O, PE, Library
+from cpugate.dependencies.search import Binary, LibrarySearch, is_musl
+from cpugate.formats.library import MACH_O, PE, Library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Mapping
 
-    from cpugate.dependencies.search import LibrarySearch
+    from cpugate.cpu.target import Target
+
+__all__ = ["Binary", "Closure", "merged", "resolve_closure"]
 
 MAX_DEPTH = 64
 MAX_FILES = 2000
 
 # Every process has these open already.
 _ALWAYS_OPEN = ("libc.so.", "libc.musl-", "ld-linux", "ld-musl-", "ld.so.", "ld64.so.")
+# musl answers to these names itself.
+_PART_OF_MUSL = tuple(f"lib{name}." for name in ("c", "pthread", "rt", "m", "dl", "util", "xnet"))
 # Every system has these, so only a copy that comes with the binary is judged.
 _RUNTIME = tuple(
     f"lib{name}.so."
     for name in ("m", "dl", "rt", "pthread", "util", "resolv", "mvec", "gcc_s", "stdc++")
 )
-
-
-class Binary(Frozen):
-    path: str
-    library: Library
-    from_system: bool = False
+# Nearly every system has these too, so it is no surprise if they are not found.
+_UBIQUITOUS = (*_RUNTIME, "libz.so.", "libanl.so.", "libnsl.so.", "libatomic.so.", "libc++.so.")
 
 
 class Closure(Frozen):
@@ -36,99 +37,87 @@ class Closure(Frozen):
     dependencies: tuple[Binary, ...] = ()
     missing: tuple[str, ...] = ()
     problem: str = ""
+    # If targets load different files: each one's own closure. The fields above are their union.
+    by_target: tuple[tuple[str, Closure], ...] = ()
+
+    def on(self, target: Target) -> Closure:
+        own = dict(self.by_target).get(target.name)
+        return own.replace(root=self.root) if own else self
 
 
-def resolve_closure(root: Binary, search: LibrarySearch) -> Closure:
+def resolve_closure(root: Binary, search: LibrarySearch, target: Target) -> Closure:
     """Breadth first, as loaders go. Each chain leads from a binary back to the root."""
     found: list[Binary] = []
     missing: list[str] = []
-    names = {_loaded_as(root.library.linkage.own_name, root.library)}
-    paths = {os.path.normpath(root.path)}
+    on_musl = is_musl(root.library, target)
+
+    def own_name(binary: Binary) -> str:
+        # musl ignores SONAME.
+        return "" if on_musl else _reused_as(binary.library.linkage.own_name, root.library)
+
+    names, paths = {own_name(root)}, {os.path.normpath(root.path)}
     chains: list[tuple[Binary, ...]] = [(root,)]
     for chain in chains:
         if len(chain) > MAX_DEPTH + 1 or len(found) > MAX_FILES:
             problem = f"its dependencies pass the limit of {MAX_DEPTH} deep or {MAX_FILES} files"
             return Closure(root, problem=problem)
         for name in chain[0].library.linkage.needed:
-            key = _loaded_as(name, root.library)
-            if _is_the_systems(name, root.library) or (key and key in names):
+            key = _reused_as(name, root.library)
+            if _is_the_systems(name, root.library, on_musl) or (key and key in names):
                 continue
             names.add(key)
-            binary = _find(name, chain, search)
+            binary = _find(name, chain, search, target)
             if binary is None:
-                if not name.startswith(_RUNTIME):
+                if not name.startswith(_UBIQUITOUS):
                     missing.append(name)
             elif os.path.normpath(binary.path) not in paths:
                 paths.add(os.path.normpath(binary.path))
-                names.add(_loaded_as(binary.library.linkage.own_name, root.library))
+                names.add(own_name(binary))
                 found.append(binary)
                 chains.append((binary, *chain))
     # Windows has too many libraries of its own to tell which are missing.
     return Closure(root, tuple(found), () if root.library.format == PE else tuple(missing))
 
 
-def _loaded_as(name: str, root: Library) -> str:
-    """The name under which a loader would reuse a library that it has open, if it would."""
+def merged(by_target: Mapping[str, Closure]) -> Closure:
+    """One closure that stands for those of several targets."""
+    closures = list(by_target.values())
+    if len({(*(d.path for d in each.dependencies), each.missing) for each in closures}) == 1:
+        return closures[0]
+    return Closure(
+        closures[0].root,
+        tuple({each.path: each for closure in closures for each in closure.dependencies}.values()),
+        tuple(dict.fromkeys(name for closure in closures for name in closure.missing)),
+        by_target=tuple(by_target.items()),
+    )
+
+
+def _reused_as(name: str, root: Library) -> str:
+    """The name under which a loader reuses a library that it has open; "" if it never does."""
     if name.startswith(("@loader_path", "$")):
         return ""
     return name.lower() if root.format == PE else name
 
 
-def _is_the_systems(name: str, root: Library) -> bool:
+def _is_the_systems(name: str, root: Library, on_musl: bool) -> bool:
     if root.format == MACH_O:
         return name.startswith(("/usr/lib/", "/System/"))
-    return name == "libc.so" or name.startswith(_ALWAYS_OPEN)
+    return name == "libc.so" or name.startswith(_ALWAYS_OPEN + _PART_OF_MUSL * on_musl)
 
 
-def _find(name: str, chain: tuple[Binary, ...], search: LibrarySearch) -> Binary | None:
-    root = chain[-1].library
-    places = {ELF: _elf_places, MACH_O: _macho_places, PE: _pe_places}[root.format]
+def _find(
+    name: str, chain: tuple[Binary, ...], search: LibrarySearch, target: Target
+) -> Binary | None:
+    root, only_bundled = chain[-1].library, name.startswith(_RUNTIME)
+    linkages = [each.library.linkage for each in chain]
+    if only_bundled and not (search.library_path or any(e.rpath or e.runpath for e in linkages)):
+        return None  # the usual case, which spares a start the import below
+    from cpugate.dependencies.search_order import places
 
-    def candidates() -> Iterator[tuple[str, bool]]:
-        yield from ((path, chain[0].from_system) for path in places(name, chain, search))
-        if not name.startswith(_RUNTIME):
-            yield from ((path, search.is_disk) for path in search.default_paths(name, root))
-
-    for path, from_system in candidates():
+    for path, from_system in places(name, chain, search, target, only_bundled):
         # A loader passes over another architecture's file, and stops at a damaged one.
         for library in search.read(path, from_system):
             same_kind = (library.format, library.architecture) == (root.format, root.architecture)
             if same_kind or library.damage:
                 return Binary(path, library, from_system)
     return None
-
-
-def _origin(binary: Binary, search: LibrarySearch) -> str:
-    """glibc follows a link to a program, but not one to a library. macOS follows both."""
-    follows = binary.library.kind == EXECUTABLE or binary.library.format == MACH_O
-    return os.path.dirname(search.followed(binary.path) if follows else binary.path) or "."
-
-
-def _elf_places(name: str, chain: tuple[Binary, ...], search: LibrarySearch) -> list[str]:
-    def expand(text: str, owner: Binary) -> str:
-        return text.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", _origin(owner, search))
-
-    user = chain[0]
-    if "/" in name:
-        return [expand(name, user)]
-    runpath = user.library.linkage.runpath
-    owners = () if runpath else chain
-    folders = [expand(text, owner) for owner in owners for text in owner.library.linkage.rpath]
-    folders += [*search.library_path, *(expand(text, user) for text in runpath)]
-    return [os.path.join(folder, name) for folder in folders]
-
-
-def _macho_places(name: str, chain: tuple[Binary, ...], search: LibrarySearch) -> list[str]:
-    def expand(text: str, owner: Binary) -> str:
-        if chain[-1].library.kind == EXECUTABLE:
-            text = text.replace("@executable_path", _origin(chain[-1], search))
-        return text.replace("@loader_path", _origin(owner, search))
-
-    if not name.startswith("@rpath/"):
-        return [expand(name, chain[0])]
-    folders = [expand(text, owner) for owner in chain for text in owner.library.linkage.rpath]
-    return [os.path.join(folder, name.removeprefix("@rpath/")) for folder in folders]
-
-
-def _pe_places(name: str, chain: tuple[Binary, ...], search: LibrarySearch) -> list[str]:
-    return search.in_any_case(_origin(chain[-1], search), name)

@@ -147,10 +147,9 @@ def _summarise(path: str) -> Summary:
 
 
 def _family_and_label(name: str) -> tuple[str, str]:
-    from cpugate.gate.family import split_name
+    from cpugate.gate.family import family_name, split_name
 
-    stem, label, suffix = split_name(name)
-    return stem + suffix, label
+    return family_name(name), split_name(name)[1]
 
 
 def _is_native(library: Library, target: Target) -> bool:

@@ -30,7 +30,13 @@ _NEEDING = (
     mach_o.LC_REEXPORT_DYLIB,
     mach_o.LC_LOAD_UPWARD_DYLIB,
 )
-_PLATFORMS = {2: "ios", 7: "ios"}
+# fmt: off
+_PLATFORMS = {
+    1: "macos", 2: "ios", 3: "tvos", 4: "watchos", 5: "bridgeos", 6: "maccatalyst",
+    7: "ios-simulator", 8: "tvos-simulator", 9: "watchos-simulator", 10: "driverkit",
+    11: "visionos", 12: "visionos-simulator",
+}
+# fmt: on
 
 
 def slices(region: Region) -> list[Region]:
@@ -106,12 +112,16 @@ def read_macho(region: Region) -> Library | None:
 
 def _system(file: MachFile) -> tuple[str, tuple[int, ...]]:
     found = [
-        (_PLATFORMS.get(command.platform, "macos"), command.minos)
+        (_PLATFORMS.get(command.platform, f"apple-platform-{command.platform}"), command.minos)
         for command, _ in file.commands(mach_o.LC_BUILD_VERSION)
     ]
+    # These older commands tell a simulator only by its CPU.
+    simulator = "-simulator" * (_ISAS.get(file.header.cputype & 0xFFFFFF) == "x86")
     for kind, os in (
         (mach_o.LC_VERSION_MIN_MACOSX, "macos"),
-        (mach_o.LC_VERSION_MIN_IPHONEOS, "ios"),
+        (mach_o.LC_VERSION_MIN_IPHONEOS, "ios" + simulator),
+        (mach_o.LC_VERSION_MIN_TVOS, "tvos" + simulator),
+        (mach_o.LC_VERSION_MIN_WATCHOS, "watchos" + simulator),
     ):
         found += [(os, command.version) for command, _ in file.commands(kind)]
     if not found:

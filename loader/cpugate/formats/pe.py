@@ -11,6 +11,9 @@ from cpugate.cpu.target import System
 from cpugate.formats.library import EXECUTABLE, LIBRARY, OBJECT, PE, Library, Linkage
 
 _MACHINES = {0x8664: "x86_64", 0x14C: "x86", 0xAA64: "aarch64", 0x1C4: "arm"}
+# ARM64EC is ARM code that only Windows on ARM runs. Its images claim to be x86-64.
+_ARM64EC_MACHINE, _ARM64EC = 0xA641, Architecture("arm64ec", "arm64ec", 64, "little")
+_LOAD_CONFIG, _CHPE_METADATA_POINTER = 10, 200  # a data directory, and an offset in it
 _BIG_OBJECT = b"\0\0\xff\xff\2\0"
 _WINDOWS = System("windows")
 
@@ -54,7 +57,9 @@ def read_image(region: Region) -> Library:
     return Library(
         PE,
         LIBRARY if image.FILE_HEADER.IMAGE_FILE_DLL else EXECUTABLE,
-        _architecture(image.FILE_HEADER.Machine, 64 if image.PE_TYPE == 0x20B else 32),
+        _ARM64EC
+        if _is_arm64ec(image)
+        else _architecture(image.FILE_HEADER.Machine, 64 if image.PE_TYPE == 0x20B else 32),
         _WINDOWS,
         linkage=Linkage(tuple(needed)),
     )
@@ -70,7 +75,19 @@ def read_object(region: Region) -> Library | None:
         machine = int.from_bytes(header[6:8], "little")
     elif optional_size or not 20 < 20 + 40 * sections <= symbols_at <= region.size - 18 * symbols:
         return None
+    if machine == _ARM64EC_MACHINE:
+        return Library(PE, OBJECT, _ARM64EC, _WINDOWS)
     return Library(PE, OBJECT, _architecture(machine), _WINDOWS) if machine in _MACHINES else None
+
+
+def _is_arm64ec(image: Any) -> bool:
+    directory = image.OPTIONAL_HEADER.DATA_DIRECTORY[_LOAD_CONFIG : _LOAD_CONFIG + 1]
+    address = directory[0].VirtualAddress if directory else 0
+    if _MACHINES.get(image.FILE_HEADER.Machine) != "x86_64" or not address:
+        return False
+    size = image.get_dword_at_rva(address) or 0
+    has_field = size >= _CHPE_METADATA_POINTER + 8
+    return has_field and bool(image.get_qword_at_rva(address + _CHPE_METADATA_POINTER))
 
 
 def _architecture(machine: int, bits: int = 0) -> Architecture:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _ELF, _ARCHIVE, _THIN_ARCHIVE = b"\x7fELF", b"!<arch>\n", b"!<thin>\n"
 _MACH_O = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xfe\xed\xfa\xcf", b"\xfe\xed\xfa\xce")
 _UNIVERSAL = (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
-_COFF = (b"\x64\x86", b"\x4c\x01", b"\x64\xaa", b"\xc4\x01", b"\0\0\xff\xff")
+_COFF = (b"\x64\x86", b"\x4c\x01", b"\x64\xaa", b"\xc4\x01", b"\x41\xa6", b"\0\0\xff\xff")
 _FIRST_JAVA_VERSION = 45  # a class file has the universal magic, then this where slices are counted
 _LINKER_SCRIPT = (b"/*", b"INPUT", b"GROUP", b"OUTPUT_FORMAT")
 _LLVM_BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
@@ -59,7 +59,7 @@ def read_file(
     except Exception as error:
         on_error(error)
         return (Library(damage=damage(error)),)
-    # These are sound but hold no code: debugging symbols, an import library, a linker script.
+    # These are valid but hold no code: debugging symbols, an import library, a linker script.
     if found or head.startswith((_ELF, _ARCHIVE, *_MACH_O, *_UNIVERSAL, *_LINKER_SCRIPT)):
         return found
     name = os.path.basename(name or path)

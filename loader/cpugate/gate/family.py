@@ -45,8 +45,10 @@ def _label_end(found: tuple[str, ...], index: int, separators: str) -> int:
 
 
 def family_name(name: str) -> str:
+    """The name less its label. Names that are only a label, such as `avx2.so`, are `*.so`."""
     stem, _, suffix = split_name(name)
-    return stem + suffix
+    whole = words(stem.removeprefix("lib").lstrip("_-"))
+    return ("*" if whole in LABELS and whole not in ONLY_AFTER_A_DOT else stem) + suffix
 
 
 def plain_name(name: str) -> str:

@@ -11,6 +11,7 @@ from cpugate._lock import LOCK
 from cpugate._text import debug
 from cpugate.cache import facts
 from cpugate.cpu.features import feature_table
+from cpugate.cpu.host import hardware_host
 from cpugate.dependencies.closure import Binary, resolve_closure
 from cpugate.dependencies.search import DiskSearch, initial_environment
 from cpugate.errors import ConfigError, IncompatibleError
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     Opened = TypeVar("Opened")
 
 _SEARCH = DiskSearch(facts.read_facts, facts.read_facts, initial_environment())
+# Never closed: a library keeps this name, and resolves its $ORIGIN through it.
+_open_folders: dict[str, int] = {}
 
 
 class Builds:
@@ -94,7 +97,8 @@ class Builds:
 def judge_builds(name: str, paths: Sequence[str], allow_unstamped: bool) -> Builds:
     target = host()
     with LOCK:
-        verdicts = {path: verdict_of(binary_at(path, target), target) for path in paths}
+        binaries = [binary_at(path, target) for path in paths]
+        verdicts = {b.path: verdict_of(b, target) for b in binaries if not b.library.stamp.chooser}
         facts.save()
     return Builds(name, verdicts, target, allow_unstamped)
 
@@ -121,13 +125,31 @@ def binary_at(path: str, target: Target) -> Binary:
 
 
 def verdict_of(binary: Binary, target: Target) -> Verdict:
+    hardware = hardware_host()
     with LOCK:
-        closure = resolve_closure(binary, _SEARCH)
+        closure = resolve_closure(binary, _SEARCH, target)
+        # The system's loader knows nothing of CPUGATE_MAX, and may take other dependencies.
+        real = closure if target is hardware else resolve_closure(binary, _SEARCH, hardware)
     verdict = judge(closure, target)
+    if verdict.status == COMPATIBLE and real.dependencies != closure.dependencies:
+        really = judge(real, hardware)
+        verdict = verdict if really.status == COMPATIBLE else really
     debug(f"{binary.path}: {verdict.status}{': ' * bool(verdict.reasons)}{verdict.summary}")
     for warning in verdict.warnings:
         debug(f"{binary.path}: warning: {warning.message}")
     return verdict
+
+
+def for_dlopen(path: str) -> str:
+    """A name for `path` in which glibc finds no $LIB, $ORIGIN or $PLATFORM to replace."""
+    folder, name = os.path.split(path)
+    tokens = ("$LIB", "$ORIGIN", "$PLATFORM")
+    if sys.platform != "linux" or not any(t in folder.replace("${", "$") for t in tokens):
+        return path
+    with LOCK:
+        if folder not in _open_folders:
+            _open_folders[folder] = os.open(folder, os.O_PATH)
+    return f"/proc/self/fd/{_open_folders[folder]}/{name}"
 
 
 def refusal(verdict: Verdict, path: str, code: str, message: str, *features: str) -> Verdict:

@@ -7,7 +7,7 @@ import os
 from cpugate.errors import IncompatibleError, unknown_name
 from cpugate.formats.names import is_named_like_a_module
 from cpugate.gate.family import plain_name
-from cpugate.loading.builds import Builds, judge_builds, library_names, members
+from cpugate.loading.builds import Builds, for_dlopen, judge_builds, library_names, members
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def load_library(
 
     flags = ctypes.DEFAULT_MODE if mode is None else mode
     builds = _existing_builds(name, directory, allow_unstamped)
-    return builds.open_best(lambda path: ctypes.CDLL(path, flags))
+    return builds.open_best(lambda path: ctypes.CDLL(for_dlopen(path), flags))
 
 
 def library_builds(name: str, folder: str, allow_unstamped: bool = False) -> Builds:

@@ -10,7 +10,7 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleS
 from cpugate._lock import LOCK
 from cpugate.errors import IncompatibleError
 from cpugate.formats.names import is_named_like_a_module, split_suffix
-from cpugate.loading.builds import Builds, judge_builds, members
+from cpugate.loading.builds import Builds, for_dlopen, judge_builds, members
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ class _Loader(ExtensionFileLoader):
         return self._builds.open_best(lambda path: self._create(spec, path))
 
     def _create(self, spec: ModuleSpec, path: str) -> ModuleType:
-        self.path = spec.origin = path
+        self.path = spec.origin = path = for_dlopen(path)
         # `_core_avx2.so` may have been compiled under that name, with its own PyInit.
         package = spec.name[: spec.name.rfind(".") + 1]
         own = ModuleSpec(package + os.path.basename(path).partition(".")[0], self, origin=path)

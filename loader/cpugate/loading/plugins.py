@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cpugate import _native
 from cpugate.cache import facts
-from cpugate.loading.builds import Builds, refusal
+from cpugate.loading.builds import Builds, for_dlopen, refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def _register(path: str) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
     # The plugin registers the very records that its stamp holds, which are parsed already.
     parsed = {each.text: each for part in facts.read_facts(path) for each in part.stamp.operators}
-    for raw, function, data, flags in _native.open_plugin(path):
+    for raw, function, data, flags in _native.open_plugin(for_dlopen(path)):
         text = raw.decode("utf-8", "backslashreplace")
         record = parsed.get(text)
         if record is None:

@@ -6,16 +6,25 @@ from collections.abc import Sequence
 
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Closure
+from cpugate.dependencies.glibc import is_passed_over
 from cpugate.formats.library import Library
 from cpugate.gate import platform_rules
 from cpugate.gate.choose import choose
 from cpugate.gate.judge import judge, slice_for
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason, worst
 from cpugate.scanning import wheel_rules
-from cpugate.scanning.group import Group, by_family, matches, platform_text, roles_in
+from cpugate.scanning.group import (
+    Group,
+    by_family,
+    matches,
+    platform_text,
+    roles_in,
+    skipped_variants,
+)
 from cpugate.scanning.problems import group_problems, plain_imports
 from cpugate.scanning.report import (
     BUILD,
+    CHOOSER,
     FamilyResult,
     FileResult,
     Outcome,
@@ -29,18 +38,23 @@ def assess(groups: Sequence[Group], targets: Sequence[Target], require_stamp: bo
     problems: list[Reason] = []
     warnings: list[Reason] = []
     matched: set[str] = set()
+    skipped = skipped_variants(groups, targets)
     for group in groups:
         roles = roles_in(group)
+        not_for = skipped[group.wheel.path] if group.wheel else set()
         for name, closures in by_family(group.closures).items():
-            served = [t for t in targets if any(matches(c.root, t, group) for c in closures)]
+            takers = [t for t in targets if t.name not in not_for and not is_passed_over(name, t)]
+            served = [t for t in takers if any(matches(c.root, t, group) for c in closures)]
             results = []
             for closure in closures:
                 own = [t for t in served if matches(closure.root, t, group)] or served or targets
                 evidence = _without_inference(closure) if require_stamp else closure
-                verdicts = {target.name: judge(evidence, target) for target in own}
+                verdicts = {target.name: judge(evidence.on(target), target) for target in own}
                 results.append(FileResult(closure, name, roles[closure.root.path], verdicts))
             files += results
-            if any(result.role == BUILD for result in results):
+            # A variant wheel or a glibc-hwcaps copy that no target would get decides nothing.
+            is_wanted = served or len(takers) == len(targets)
+            if is_wanted and any(result.role in (BUILD, CHOOSER) for result in results):
                 outcomes = {target.name: _outcome(results, target) for target in served or targets}
                 families.append(FamilyResult(name, tuple(results), outcomes))
                 warnings += plain_imports(results, outcomes)
@@ -51,8 +65,9 @@ def assess(groups: Sequence[Group], targets: Sequence[Target], require_stamp: bo
                     )
                     problems.append(Reason("no-target", message, closures[0].root.path))
         problems += group_problems(group, roles, targets)
-        roots = [closure.root for closure in group.closures]
-        warnings += wheel_rules.late_systems(group.platforms or (), roots)
+        warnings += group.warnings
+        if group.wheel:
+            warnings += wheel_rules.warnings(group.wheel, [each.root for each in group.closures])
     for target in targets:
         if families and target.name not in matched:
             message = f"no binary matches the target {target.name} ({target.arch})"
@@ -88,9 +103,16 @@ def _outcome(files: Sequence[FileResult], target: Target) -> Outcome:
         is_taken = library is slice_for(tuple(slices[file.path]), target)
         if is_taken and not platform_rules.foreign(library, target):
             verdicts[file.path] = file.verdicts[target.name]
+    # A chooser's own stamp passes nothing, but the import fails if the chooser can't be loaded.
+    choosers = {
+        f.path: verdicts.pop(f.path) for f in files if f.role == CHOOSER and f.path in verdicts
+    }
+    status = worst(verdict.status for verdict in choosers.values())
+    if status != COMPATIBLE:
+        return Outcome(status)
     best = choose(verdicts, target)
     if best:
         return Outcome(COMPATIBLE, best[0])
-    # A build that can't be judged may yet run, so only refusing them all is a refusal.
-    is_open = any(verdict.status == UNKNOWN for verdict in verdicts.values())
-    return Outcome(UNKNOWN if is_open else INCOMPATIBLE)
+    # A build that can't be judged may still run, so the family fails only if all are refused.
+    may_run = any(verdict.status == UNKNOWN for verdict in verdicts.values())
+    return Outcome(UNKNOWN if may_run else INCOMPATIBLE)

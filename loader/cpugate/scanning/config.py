@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import glob
 import os
 import tomllib
@@ -44,13 +45,13 @@ def find_config() -> Config:
         if os.path.dirname(os.path.abspath(folder)) == os.path.abspath(folder):
             return Config()
         folder = os.path.join(folder, "..")
-    return read_config(path)
+    return read_config(path, needs_table=False)
 
 
-def read_config(path: str) -> Config:
+def read_config(path: str, needs_table: bool = True) -> Config:
     try:
         document = tomllib.loads(read_settings(path).decode("utf-8-sig"))
-        return Config(path, **_settings(_table(document)))
+        return Config(path, **_settings(_table(document, needs_table)))
     except UnicodeDecodeError as error:
         raise ConfigError(
             f"{path}: TOML must be saved as UTF-8, and this is not ({error})"
@@ -73,12 +74,29 @@ def configured_paths(config: Config) -> list[str]:
     return paths
 
 
-def _table(document: Any) -> dict[str, Any]:
-    for name in ("tool", "cpugate"):
-        document = next((value for key, value in document.items() if key.lower() == name), {})
-        if not isinstance(document, dict):
-            raise ConfigError("[tool.cpugate] must be a table")
-    return dict(document)
+def _table(document: dict[str, Any], is_needed: bool) -> dict[str, Any]:
+    """A misspelt table is an error: ignoring it would judge on this machine alone."""
+    tables: dict[tuple[str, ...], Any] = {(key,): value for key, value in document.items()}
+    for key, value in document.items():
+        if isinstance(value, dict):
+            tables |= {(key, inner): table for inner, table in value.items()}
+    found = None
+    for keys, table in tables.items():
+        lowered = [key.lower() for key in keys]
+        if lowered == ["tool", "cpugate"]:
+            if not isinstance(table, dict) or found is not None:
+                raise ConfigError("[tool.cpugate] must be one table")
+            found = table
+        elif _is_misspelt(lowered) and isinstance(table, dict) and table.keys() & _KEYS.keys():
+            raise ConfigError(f"it has [{'.'.join(keys)}]; did you mean [tool.cpugate]?")
+    if found is None and is_needed:
+        raise ConfigError("it has no [tool.cpugate] table")
+    return found or {}
+
+
+def _is_misspelt(keys: list[str]) -> bool:
+    name = keys[-1].rpartition(".")[2]
+    return bool(difflib.get_close_matches(name, ["cpugate"], cutoff=0.8))
 
 
 def _settings(table: dict[str, Any]) -> dict[str, Any]:
@@ -92,6 +110,8 @@ def _settings(table: dict[str, Any]) -> dict[str, Any]:
             value = [value]
         if type(value) is not kind or (kind is list and not all(isinstance(v, str) for v in value)):
             raise ConfigError(f"`{key}` must be {_TYPE_NAMES[kind]}, not {value!r}")
+        if key == "targets" and not value:
+            raise ConfigError('`targets` is empty; name a CPU, or write "host" for this machine')
         if key.replace("-", "_") in settings:
             raise ConfigError(f"`{key}` is given twice")
         settings[key.replace("-", "_")] = tuple(value) if kind is list else value

@@ -6,15 +6,19 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cpugate.containers.wheel import Platform
+from cpugate.containers.wheel import Wheel
+from cpugate.containers.wheel_tags import Platform
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Binary, Closure
 from cpugate.formats.library import ARCHIVE, EXECUTABLE, OBJECT, PE, Library
 from cpugate.formats.names import is_named_like_a_module
 from cpugate.gate import platform_rules
 from cpugate.gate.family import family_name
+from cpugate.gate.verdict import Reason
+from cpugate.scanning.choosers import is_chooser, listed_paths
 from cpugate.scanning.report import (
     BUILD,
+    CHOOSER,
     DEPENDENCY,
     UNLOADED,
 )
@@ -26,15 +30,31 @@ class Group:
 
     closures: tuple[Closure, ...]
     identities: dict[str, object]  # by the path of each binary; equal for links to one file
-    platforms: tuple[Platform, ...] | None = None  # of a wheel
+    wheel: Wheel | None = None
+    ignored: frozenset[str] = frozenset()  # builds that a chooser lists and the user left out
+    warnings: tuple[Reason, ...] = ()
+
+    @property
+    def platforms(self) -> tuple[Platform, ...] | None:
+        return self.wheel.platforms if self.wheel else None
 
 
 def by_family(closures: Sequence[Closure]) -> dict[str, list[Closure]]:
     families: dict[str, list[Closure]] = {}
+    choosers = {path: each.root.path for each in closures for path in listed_paths(each.root)}
     for closure in sorted(closures, key=lambda each: each.root.path):
-        folder, name = os.path.split(closure.root.path)
+        folder, name = os.path.split(choosers.get(closure.root.path, closure.root.path))
         families.setdefault(os.path.join(folder, family_name(name)), []).append(closure)
-    return families
+    # A lone `avx2.so` keeps its name.
+    return {
+        members[0].root.path if len(members) == 1 and is_unnamed(name) else name: members
+        for name, members in families.items()
+    }
+
+
+def is_unnamed(family: str) -> bool:
+    """Whether the names of the family's files are nothing but labels."""
+    return os.path.basename(family).startswith("*.")
 
 
 def roles_in(group: Group) -> dict[str, str]:
@@ -51,7 +71,9 @@ def roles_in(group: Group) -> dict[str, str]:
         path, library = closure.root.path, closure.root.library
         is_entry = library.stamp.plugin_abi or is_named_like_a_module(path)
         parts = [member for _, member in library.members] or [library]
-        if real[path] in by_a_build and not is_entry:
+        if is_chooser(closure.root):
+            roles[path] = CHOOSER
+        elif real[path] in by_a_build and not is_entry:
             roles[path] = DEPENDENCY
         elif group.platforms is not None and _is_never_loaded(library, group.platforms):
             # A stamp shows that it is meant to be gated all the same.
@@ -62,7 +84,7 @@ def roles_in(group: Group) -> dict[str, str]:
 
 
 def _is_never_loaded(library: Library, platforms: Sequence[Platform]) -> bool:
-    """What a wheel carries and never runs: static code, and another system's launchers."""
+    """Static code, and launchers for another system."""
     is_launcher = library.kind == EXECUTABLE and library.format == PE
     is_foreign = all(platform.system.os != "windows" for platform in platforms)
     return library.kind in (ARCHIVE, OBJECT) or (is_launcher and is_foreign)
@@ -73,6 +95,27 @@ def matches(binary: Binary, target: Target, group: Group) -> bool:
     libcs = _libcs(group)
     installs = not (target.system.libc and libcs and libcs.isdisjoint(("", target.system.libc)))
     return installs and not platform_rules.foreign(binary.library, target)
+
+
+def skipped_variants(groups: Sequence[Group], targets: Sequence[Target]) -> dict[str, set[str]]:
+    """By the path of each variant wheel: the targets that would get a sibling in its place."""
+    releases: dict[object, list[Wheel]] = {}
+    for wheel in (group.wheel for group in groups if group.wheel):
+        key = (wheel.name.project, wheel.name.version, wheel.name.platform_tags)
+        releases.setdefault(key, []).append(wheel)
+
+    def installs(wheel: Wheel, target: Target) -> bool:
+        return all(c.features <= target.features for c in wheel.least_cpus if c.arch == target.arch)
+
+    return {
+        wheel.path: {
+            target.name
+            for target in targets
+            if not installs(wheel, target) and any(installs(each, target) for each in wheels)
+        }
+        for wheels in releases.values()
+        for wheel in wheels
+    }
 
 
 def platform_text(binary: Binary, group: Group) -> str:

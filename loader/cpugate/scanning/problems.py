@@ -1,4 +1,4 @@
-"""Faults that no one verdict shows, since they lie between files or hold on any target. Pure."""
+"""Faults that lie between files or hold on every target, which no single verdict shows. Pure."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from cpugate.gate.family import split_name
 from cpugate.gate.judge import inferred_needs
 from cpugate.gate.verdict import Reason
 from cpugate.scanning import wheel_rules
-from cpugate.scanning.group import Group, by_family
+from cpugate.scanning.choosers import chooser_problems
+from cpugate.scanning.group import Group, by_family, is_unnamed
 from cpugate.scanning.report import (
     BUILD,
     UNLOADED,
@@ -32,6 +33,7 @@ def group_problems(
     folders: dict[str, dict[str, list[Binary]]] = {}
     seen: dict[object, str] = {}
     for name, members in by_family(closures).items():
+        yield from chooser_problems(members, group.ignored)
         # The same plugin, reached by two paths, is no clash.
         roots = [
             c.root
@@ -41,10 +43,11 @@ def group_problems(
         folders.setdefault(os.path.dirname(name), {})[name] = roots
     for families in folders.values():
         yield from (clash.reason for clash in find_clashes(families))
-    if group.platforms:
+    if group.wheel:
         builds = by_family([c for c in closures if roles[c.root.path] == BUILD]).values()
+        yield from wheel_rules.cpu_contradictions(group.wheel, list(builds))
         yield from wheel_rules.contradictions(
-            group.platforms,
+            group.wheel.platforms,
             list(builds),
             [closure.root for closure in closures],
             targets,
@@ -62,10 +65,10 @@ def _understatement(binary: Binary) -> Iterator[Reason]:
 
 
 def plain_imports(files: Sequence[FileResult], outcomes: dict[str, Outcome]) -> Iterator[Reason]:
-    """Python takes `_core.abi3.so` before `_core.py`, so that no chooser there is asked."""
+    """Python takes `_core.abi3.so` before `_core.py`, so such a build is never judged."""
     for file in files:
         name = os.path.basename(file.path)
-        if is_named_like_a_module(name) and not split_name(name)[1]:
+        if is_named_like_a_module(name) and not (split_name(name)[1] or is_unnamed(file.family)):
             for target, verdict in file.verdicts.items():
                 if verdict.missing and target in outcomes and outcomes[target].chosen:
                     message = f"a plain import takes this build, which {target} can't run; label it"

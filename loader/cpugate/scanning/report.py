@@ -14,7 +14,7 @@ from cpugate.gate.verdict import EXIT_CODES, INCOMPATIBLE, UNKNOWN, Reason, Verd
 from cpugate.targets.recorded import record
 
 VERSION = 1  # of the JSON
-BUILD, DEPENDENCY, UNLOADED = "build", "dependency", "unloaded"
+BUILD, CHOOSER, DEPENDENCY, UNLOADED = "build", "chooser", "dependency", "unloaded"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from zipfile import ZipInfo
 
@@ -65,28 +67,53 @@ def run_jobs(
         finished = _in_processes(jobs, audited, workers)
     else:
         finished = ((job, run_job(job, audited)) for job in jobs)
-    for job, facts in finished:
-        results[job] = facts
-        done += job.size
-        progress(done, total)
+    with closing(finished):
+        for job, facts in finished:
+            results[job] = facts
+            done += job.size
+            progress(done, total)
     return results
 
 
 def _in_processes(
     jobs: Sequence[Job], audited: bool, workers: int
-) -> Iterator[tuple[Job, list[Facts]]]:
+) -> Generator[tuple[Job, list[Facts]], None, None]:
+    import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
-    pool = ProcessPoolExecutor(workers)
-    try:
-        largest_first = sorted(jobs, key=lambda job: -job.size)
-        futures = {pool.submit(run_job, job, audited): job for job in largest_first}
-        for future in as_completed(futures):
-            job = futures[future]
-            try:
-                yield job, future.result()
-            except BrokenExecutor:
-                lost = (Library(damage="the process that read it was killed"),)
-                yield job, [lost] * max(len(job.members), 1)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # The workers' temporary files go here, so that none stays if they are killed.
+    with tempfile.TemporaryDirectory(prefix="cpugate-") as scratch:
+        pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(scratch,))
+        try:
+            largest_first = sorted(jobs, key=lambda job: -job.size)
+            futures = {pool.submit(run_job, job, audited): job for job in largest_first}
+            for future in as_completed(futures):
+                job = futures[future]
+                try:
+                    yield job, future.result()
+                except BrokenExecutor:
+                    lost = (Library(damage="the process that read it was killed"),)
+                    yield job, [lost] * max(len(job.members), 1)
+        except BaseException:
+            for child in multiprocessing.active_children():
+                child.kill()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(scratch: str) -> None:
+    """A worker leaves Ctrl-C to the command, and ends with it even if that is killed outright."""
+    import multiprocessing
+    import signal
+    import threading
+
+    def end_with_parent() -> None:
+        for parent in filter(None, [multiprocessing.parent_process()]):
+            parent.join()
+        os._exit(1)
+
+    tempfile.tempdir = scratch
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=end_with_parent, daemon=True).start()

@@ -9,7 +9,7 @@ from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Binary
 from cpugate.formats.library import Evidence
 from cpugate.gate.judge import parts_of
-from cpugate.gate.verdict import COMPATIBLE, Reason
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, Reason, worst
 from cpugate.scanning.report import FamilyResult, FileResult, Report
 
 
@@ -21,11 +21,11 @@ def refusals(family: FamilyResult, target: str) -> list[str]:
     """Why each build of a family is not the one for a target."""
     lines = []
     for file in family.files:
-        if target in file.verdicts:
+        if target in file.verdicts and file.verdicts[target].reasons:
             verdict = file.verdicts[target]
             lines.append(f"{os.path.basename(file.path)}: {verdict.summary}")
             lines += [f"  {line}" for line in evidence(file, set(verdict.missing))]
-    return lines
+    return lines or ["it has no build"]
 
 
 def evidence(file: FileResult, features: set[str]) -> list[str]:
@@ -82,5 +82,15 @@ def conclusion(report: Report) -> str:
     ]
     if report.problems:
         parts.append(f"{len(report.problems)} problem{'s' * (len(report.problems) > 1)}")
-    names = ", ".join(target.name for target in report.targets)
-    return f"{report.status} on {names}: {', '.join(parts)}"
+    by_status: dict[str, list[str]] = {report.status: []}
+    for target in report.targets:
+        by_status.setdefault(_status_on(report, target), []).append(target.name)
+    verdicts = "; ".join(f"{status} on {', '.join(names)}" for status, names in by_status.items())
+    return f"{verdicts}: {', '.join(parts)}"
+
+
+def _status_on(report: Report, target: Target) -> str:
+    outcomes = [f.outcomes[target.name] for f in report.families if target.name in f.outcomes]
+    if not report.families or any(each.code != "no-binary-for-target" for each in report.problems):
+        return report.status  # it fails whatever the target
+    return INCOMPATIBLE if not outcomes else worst(outcome.status for outcome in outcomes)

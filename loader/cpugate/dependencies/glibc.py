@@ -1,0 +1,113 @@
+"""What glibc's loader does beyond the ELF specification. See ld.so(8), and `ld.so --help`."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cpugate.cpu.target import Target
+
+HWCAPS_FROM, LEGACY_UNTIL = (2, 33), (2, 36)
+
+_V2 = "cx16 lahf_lm popcnt sse4_2"
+_HASWELL = "avx2 bmi1 bmi2 fma abm movbe popcnt"
+_AVX512 = "avx512bw avx512cd avx512dq avx512vl"
+# Each row is a folder's name and the features that make the loader search it; best first.
+# fmt: off
+_HWCAPS = {
+    "x86_64": {
+        "x86-64-v4": f"{_V2} {_HASWELL} f16c {_AVX512}", "x86-64-v3": f"{_V2} {_HASWELL} f16c",
+        "x86-64-v2": _V2,
+    },
+    "ppc64le": {"power10": "arch_3_1 mma", "power9": "arch_3_00 ieee128"},
+}
+_PLATFORMS = {
+    "x86_64": {"xeon_phi": "avx512er avx512pf", "haswell": _HASWELL, "x86_64": ""},
+    "x86": {"i686": ""},
+    "aarch64": {"aarch64": ""},
+    "arm": {"v7l": "armv7", "v6l": ""},
+    "ppc64le": {"power10": "arch_3_1", "power9": "arch_3_00", "power8": ""},
+}
+_LEGACY_HWCAPS = {
+    "x86_64": {"avx512_1": _AVX512, "x86_64": ""},
+    "x86": {"sse2": "sse2"},
+    "aarch64": {"atomics": "atomics"},
+    "arm": {"neon": "neon", "vfp": "vfp"},
+    "ppc64le": {"altivec": "", "dfp": ""},
+}
+# Debian's name for the folder of each architecture's libraries.
+_MULTIARCH = {
+    "x86": "i386-linux-gnu", "arm": "arm-linux-gnueabihf", "ppc64le": "powerpc64le-linux-gnu",
+    "ppc64": "powerpc64-linux-gnu",
+}
+# fmt: on
+_INTEL_ONLY = ("xeon_phi", "haswell", "avx512_1")
+
+_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
+_CACHE_HEADER_BYTES, _CACHE_ENTRY_WORDS = 48, 6
+_NAMED_HWCAPS = 1 << 30  # in the high word of an entry's `hwcap`
+
+
+def platform(target: Target) -> str:
+    """What $PLATFORM stands for."""
+    return next(iter(_supported(_PLATFORMS, target)), target.arch)
+
+
+def library_folders(target: Target) -> list[str]:
+    """What $LIB stands for on Debian, on Red Hat, and on Arch."""
+    multiarch = _MULTIARCH.get(target.arch, f"{target.arch}-linux-gnu")
+    return [f"lib/{multiarch}", *["lib64"] * (target.architecture.bits == 64), "lib"]
+
+
+def subfolders(target: Target) -> list[str]:
+    """Searched within every folder, before the folder itself. An unknown version has both kinds."""
+    version = target.system.libc_version or LEGACY_UNTIL
+    found = [
+        f"glibc-hwcaps/{name}" for name in _supported(_HWCAPS, target) if version >= HWCAPS_FROM
+    ]
+    if version <= LEGACY_UNTIL:
+        names = ["tls", platform(target), *_supported(_LEGACY_HWCAPS, target)]
+        combinations = [""]
+        for name in reversed(names):
+            combinations = [f"{name}/{rest}" for rest in combinations] + combinations
+        found += [each.rstrip("/") for each in combinations if each]
+    return list(dict.fromkeys(found))
+
+
+def is_passed_over(path: str, target: Target) -> bool:
+    """Whether `path` lies in a glibc-hwcaps folder that the target's loader does not search."""
+    folder = "/".join(path.split(os.sep)[-3:-1])
+    return folder.startswith("glibc-hwcaps/") and folder not in subfolders(target)
+
+
+def cached_paths(cache: bytes, name: str, target: Target) -> list[str]:
+    """The paths that ld.so.cache gives for `name`, best first. The format is in dl-cache.h."""
+    table = cache[max(cache.find(_CACHE_MAGIC), 0) :]  # an older table may come before it
+    if not table.startswith(_CACHE_MAGIC) or len(table) < _CACHE_HEADER_BYTES:
+        return []
+    words = memoryview(table)[: len(table) // 4 * 4].cast("I")
+    entries = words[_CACHE_HEADER_BYTES // 4 :][: words[5] * _CACHE_ENTRY_WORDS]
+    searched, key, found = subfolders(target), os.fsencode(name) + b"\0", []
+    for at in range(0, len(entries) - _CACHE_ENTRY_WORDS + 1, _CACHE_ENTRY_WORDS):
+        if table.startswith(key, entries[at + 1]):
+            path = os.fsdecode(table[entries[at + 2] : table.find(b"\0", entries[at + 2])])
+            low, high = entries[at + 4], entries[at + 5]
+            # `hwcap` has one bit for each legacy subfolder that the path ends in.
+            depth = 2 if high & _NAMED_HWCAPS else low.bit_count() + high.bit_count()
+            folders = path.split("/")[-1 - depth : -1]
+            if high & _NAMED_HWCAPS:
+                if "/".join(folders) in searched:
+                    found.append((searched.index("/".join(folders)), path))
+            elif all(folder in searched for folder in folders):
+                found.append((len(searched), path))
+    return [path for _, path in sorted(found, key=lambda each: each[0])]
+
+
+def _supported(table: dict[str, dict[str, str]], target: Target) -> list[str]:
+    is_amd = "sse4a" in target.features  # which every AMD CPU with AVX has, and no Intel one
+    return [
+        name
+        for name, needs in table.get(target.arch, {}).items()
+        if target.features.issuperset(needs.split()) and not (is_amd and name in _INTEL_ONLY)
+    ]
