@@ -90,7 +90,8 @@ def test_aarch64(tmp_path):
         if cpu.startswith("max"):
             assert seen["sve"] == 256
         else:
-            assert set(seen["features"]) == named_target(cpu).features
+            # QEMU's cores have the optional cryptographic extension.
+            assert set(seen["features"]) == named_target(cpu).adding(["pmull", "sha2"]).features
 
 
 def test_ppc64le(tmp_path):

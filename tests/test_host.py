@@ -11,7 +11,7 @@ from cpugate.cpu.architectures import ARCHITECTURES
 from cpugate.cpu.detect import detect
 from cpugate.cpu.features import ISAS, feature_table
 from cpugate.cpu.target import System
-from cpugate.targets.labels import LABELS, words
+from cpugate.targets.labels import LABELS, label_for, words
 from cpugate.targets.named import named_target, target_names
 from support import cli, cli_json, python, run, tool
 
@@ -35,7 +35,7 @@ def test_the_host_has_what_the_compiler_detects():
     "cpu", ["qemu64", "kvm64", "Nehalem", "Westmere", "SandyBridge", "Haswell"]
 )
 def test_an_emulated_cpu_is_its_named_target(cpu):
-    assert emulated(cpu) - {"rtm"} == named_target(cpu).features
+    assert emulated(cpu) == named_target(cpu).features
 
 
 def test_what_the_os_has_not_enabled_is_not_offered():
@@ -156,4 +156,4 @@ def test_every_target_is_listed_and_is_a_label():
     assert {"qemu64", "kvm64", "raspberry-pi-4", "raspberry-pi-5", "graviton3", "zen4"} <= set(
         listed
     )
-    assert [name for name in target_names() if words(name) not in LABELS] == []
+    assert [name for name in target_names() if words(label_for(name)) not in LABELS] == []

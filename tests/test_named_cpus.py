@@ -1,16 +1,22 @@
 """The tables of named CPUs, against what compilers know of those CPUs, and against QEMU."""
 
+import re
 import shlex
 
+import archspec.cpu
 import pytest
 
 from cpugate.build.compiler import identify
 from cpugate.build.cpu_flags import cpu_flags
+from cpugate.cpu.detect import reported_features
+from cpugate.cpu.features import feature_table
+from cpugate.errors import ConfigError
+from cpugate.gate.family import family_name
 from cpugate.scanning.scan import verdict_on
-from cpugate.targets.models import ALIASES
+from cpugate.targets.labels import LABELS, label_for, words
 from cpugate.targets.named import named_target, target_names
 from cpugate.targets.resolve import resolve_name
-from support import STAMP, compile_to, run, tool
+from support import STAMP, cli, cli_json, compile_to, run, tool
 
 COMPILERS = {
     "x86_64": ["gcc", "clang-19"],
@@ -20,18 +26,6 @@ COMPILERS = {
     "ppc64le": ["powerpc64le-linux-gnu-gcc", "clang-19 --target=powerpc64le-linux-gnu"],
     "ppc64": ["powerpc64le-linux-gnu-gcc -mbig-endian", "clang-19 --target=powerpc64-linux-gnu"],
 }
-each_compiler = pytest.mark.parametrize(
-    ("arch", "cc"), [(arch, cc) for arch, commands in COMPILERS.items() for cc in commands]
-)
-
-
-def compilers_flag(name, arch):
-    """The compilers' own way to ask for this CPU."""
-    if arch.startswith("x86"):
-        return f"-march={name}"
-    if name.startswith("armv"):
-        return f"-march={name.replace('.0', '').removesuffix('a')}-a"
-    return f"-mcpu={name.removesuffix('le')}"
 
 
 def verdict_with(cc, flags, name, folder):
@@ -44,22 +38,162 @@ def verdict_with(cc, flags, name, folder):
     return verdict_on(str(folder / "a.o"), named_target(name))
 
 
-@each_compiler
-def test_a_compilers_build_for_a_cpu_is_compatible_with_it(arch, cc, tmp_path):
-    names = [name for name in (*target_names(), *ALIASES) if named_target(name).arch == arch]
-    names = [name for name in names if name != arch]  # clang's plain "ppc64" has AltiVec
-    verdicts = {n: verdict_with(cc, [compilers_flag(n, arch)], n, tmp_path) for n in names}
-    known = {name: verdict for name, verdict in verdicts.items() if verdict}
-    assert len(known) >= 3
-    assert {name: v.summary for name, v in known.items() if v.status != "compatible"} == {}
+def known_cpus(compiler, option):
+    if compiler.name == "clang":
+        done = run(*compiler.command, "--print-supported-cpus")
+        return re.findall(r"^\t(\S+)$", done.stdout + done.stderr, re.MULTILINE)
+    done = run(*compiler.command, f"{option}=?", "-E", "-xc", "/dev/null", check=False)
+    return re.findall(r"valid arguments.* are: ([^;\n]*)", done.stderr)[0].split()
+
+
+# What these compilers claim, and chips lack or later releases have taken back.
+CRYPTO = {"aes", "pmull", "sha1", "sha2"}
+CLAIMED = {
+    **{f"cortex-a{n}": CRYPTO for n in (32, 34, 35, 53, 57, 72, 73)},
+    **{f"pwr{n}": {"altivec"} for n in ("3", "4", "5", "5x")},
+    "a64fx": {"aes", "pmull"},
+    "btver1": {"xsave"},
+}
+
+
+@pytest.mark.parametrize(
+    ("arch", "cc"),
+    [(arch, cc) for arch in COMPILERS if arch != "ppc64le" for cc in COMPILERS[arch]],
+)
+def test_every_cpu_of_a_compiler_is_a_target_with_what_its_macros_claim(arch, cc):
+    tool(cc.split()[0])
+    compiler = identify(cc.split())
+    option = "-march" if arch.startswith("x86") else "-mcpu"
+    beyond, compared = {}, 0
+    for name in known_cpus(compiler, option):
+        # No CPU, a microcontroller, or a spelling for clang's cpu_specific that -march refuses.
+        if re.match(r"native|generic|future|ppc|powerpc|cortex-m|sc\d00|.*_", name):
+            continue
+        target = named_target(name)
+        stamp = compiler.needs([f"{option}={name}"]) if target.arch == arch else None
+        if stamp:
+            compared += 1
+            beyond[name] = stamp.features - target.features - CLAIMED.get(name, set())
+    assert compared >= 15 and {name: more for name, more in beyond.items() if more} == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "has", "lacks"),
+    [
+        ("icelake-client", "avx512_vbmi2", "clwb"),
+        ("icelake", "avx512_vbmi2", "clwb"),
+        ("icelake-server", "clwb rtm sha_ni", ""),
+        ("Icelake-Server", "clwb rtm", "sha_ni"),
+        ("haswell", "avx2", "aes rtm"),
+        ("Haswell", "aes", "rtm"),
+        ("skylake-avx512", "rtm", ""),
+        ("skylake-pentium", "sse4_2 aes abm movbe", "avx bmi2"),
+        ("cortex-a72", "crc32", "aes sha2"),
+        ("cortex-a55", "asimddp", "sve"),
+        ("a64fx", "sve sha2", "aes pmull"),
+        ("armv9-a", "sve2 ilrcpc", "bf16 mops"),
+        ("armv8.8-a", "mops", "cssc sve"),
+        ("x86-64-v2-AES", "aes sse4_2", "pclmulqdq avx"),
+        ("kvm64,+aes,+pcid", "aes", "ssse3"),
+        ("kvm64,+avx,sse4.2=off", "ssse3 xsave", "avx"),
+        ("Raspberry Pi 3", "crc32", "aes"),
+        ("raspberry-pi-5", "aes asimddp", ""),
+        ("raspberry-pi-4:32", "neon crc32", "aes"),
+        ("m5.large", "avx512f aes", "avx512_vnni rtm"),
+        ("m4.10xlarge", "avx2 aes", "adx"),
+        ("c6g.xlarge", "asimddp aes", "sve"),
+        ("c7i-flex.2xlarge", "amx_tile", ""),
+        ("n1-standard-1", "avx aes", "avx2"),
+        ("e2-micro", "avx2", "sse4a avx512f"),
+        ("n2d-highmem-8", "sha_ni", "vaes"),
+        ("Standard_B2ms", "avx2", "avx512f"),
+        ("Standard_D4ds_v5", "avx512_vbmi2", "amx_tile"),
+        ("Standard_D4ads_v5", "vaes", "avx512f"),
+        ("Standard_D2pls_v5", "asimddp", "sve"),
+    ],
+)
+def test_what_a_name_means(name, has, lacks):
+    features = resolve_name(name).features
+    assert set(has.split()) <= features and not features & set(lacks.split())
+
+
+CPUID = """
+#include <cpuid.h>
+#include <stdio.h>
+int main(void) {
+    unsigned leaves[][2] = {{0, 0}, {1, 0}, {7, 0}, {7, 1}, {0x80000000, 0}, {0x80000001, 0}}, r[4];
+    for (int i = 0; i < 6; i++) {
+        __cpuid_count(leaves[i][0], leaves[i][1], r[0], r[1], r[2], r[3]);
+        for (int j = 0; j < 4; j++)
+            printf("%x.%u.e%cx %u\\n", leaves[i][0], leaves[i][1], 'a' + j, r[j]);
+    }
+}
+"""
+
+
+def test_qemus_models_have_what_qemu_gives_or_would_like_to_give(tmp_path):
+    program = compile_to(tmp_path / "cpuid", CPUID, shared=False)
+    qemu, table = tool("qemu-x86_64"), feature_table("x86")
+    models = re.findall(r"^x86 (\S+)", run(qemu, "-cpu", "help", check=False).stdout, re.MULTILINE)
+    targets = {name: named_target(name) for name in set(models) - {"base", "max"}}
+    different = {}
+    for name, target in targets.items():
+        if target.arch == "x86_64":
+            done = run(qemu, "-cpu", name, program)
+            words = {word: int(n) for word, n in map(str.split, done.stdout.splitlines())}
+            if words["0.0.eax"] < 7:
+                words = {word: n for word, n in words.items() if not word.startswith("7.")}
+            refused = re.findall(r"requested feature: \S+\.(\S+) \[", done.stderr)
+            answer = reported_features(target.architecture, words) | {*map(table.find, refused)}
+            different[name] = (answer - {None}) ^ target.features
+    assert len(different) > 80
+    assert {n: d for n, d in different.items() if d} == {"Haswell": {"rtm"}, "Broadwell": {"rtm"}}
+
+
+def test_archspecs_names_are_targets():
+    for name, cpu in archspec.cpu.TARGETS.items():
+        assert named_target(name).architecture.isa == named_target(cpu.family.name).architecture.isa
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("nehalm", "nehalem"),
+        ("goldmont-plu", "goldmont-plus"),
+        ("gravitn3", "graviton3"),
+        *((name, None) for name in ("amberlake", "zen9", "cortex-a54", "neoverse-e2", "octopus")),
+        *((name, None) for name in ("x86-64-v5", "m3.large", "cortex-m55")),
+    ],
+)
+def test_only_a_misspelling_gets_a_suggestion(typed, offered):
+    with pytest.raises(ConfigError) as caught:
+        named_target(typed)
+    assert re.findall(r"did you mean '(.*)'", str(caught.value)) == [offered] * bool(offered)
+
+
+def test_the_list_is_short_and_a_word_searches_all():
+    assert len(cli("targets").stdout.splitlines()) < 50
+    found = {each["name"] for each in cli_json("targets", "goldmont")["targets"]}
+    assert found == {"goldmont", "goldmont-plus"}
+    found = {each["name"] for each in cli_json("targets", "azure", "arm64")["targets"]}
+    assert "Standard_D2ps_v5" in found and "Standard_D2s_v5" not in found
+    assert cli("targets", "no-such-cpu").returncode == 1
+
+
+def test_builds_for_any_names_form_one_family_and_everyday_words_are_no_labels():
+    names = ["atom", "m5.large", "kvm64,+aes", "kvm64", "haswell,-fma,+sha_ni", "penryn:32,+aes"]
+    files = {f"simd.{label_for(resolve_name(name).name)}.so" for name in names}
+    assert len(files) == len(names) and {*map(family_name, files)} == {"simd.so"}
+    for word in ("atom", "nano", "cell", "swift", "grace", "m5.large"):
+        assert family_name(f"model.{word}.so") == f"model.{word}.so"
 
 
 @pytest.mark.parametrize(("arch", "cc"), [(arch, each[0]) for arch, each in COMPILERS.items()])
-def test_our_flags_for_every_cpu_make_a_build_that_is_compatible_with_it(arch, cc, tmp_path):
+def test_our_flags_for_each_usual_cpu_make_a_build_that_is_compatible_with_it(arch, cc, tmp_path):
     tool(cc.split()[0])
     compiler = identify(cc.split())
     refused = {}
-    for target in map(named_target, target_names()):
+    for target in (named_target(name) for name in target_names() if words(name) in LABELS):
         # A bare architecture may be below what the compiler's own ABI needs.
         if target.arch == arch and target.name != arch:
             verdict = verdict_with(cc, cpu_flags(target, compiler), target.name, tmp_path)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Iterator
 
 from cpugate.build.compiler import Compiler
+from cpugate.cpu.architectures import ARCHITECTURES
 from cpugate.cpu.arm_features import AARCH64_VERSIONS, UNANNOUNCED, aarch64_version_features
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.errors import BuildError
 from cpugate.stamp.facts import Stamp
 from cpugate.stamp.macros import NEEDS_RECORD
-from cpugate.targets.models import LEVELS, MSVC_FLAGS
-from cpugate.targets.named import archspec_cpu, named_target, own_lineage
+from cpugate.targets.catalog import lineage
+from cpugate.targets.models import ALIASES, LEVELS, MSVC_FLAGS
+from cpugate.targets.named import named_target
 
 _FOR_GCC_10 = (
     ("movbe", "-D__MOVBE__=1"),  # it emits the instruction, but has no macro for the stamp
@@ -52,17 +53,23 @@ def _fits(flags: list[str], target: Target, compiler: Compiler) -> bool:
 
 def _starting_points(target: Target, compiler: Compiler) -> Iterator[list[str]]:
     name = target.name.split(",")[0].removesuffix(":32")
+    models = lineage(name)
+    cpu = models[-1].parent if models else name.lower()
+    # Compilers may know the CPU by another name: zen2 is znver2.
+    spellings = [*(alias for alias, real in ALIASES.items() if real == cpu), cpu]
+    spellings = [] if cpu in ARCHITECTURES else spellings
     if compiler.architecture.isa == "aarch64" and not compiler.msvc_syntax:
         # Never -mcpu: a user's -march would win over it, and macros don't tell all that it allows.
-        tuning = [flag for flag in [f"-mtune={name}"] if compiler.needs([flag]) is not None]
+        tunings = [f"-mtune={spelling}" for spelling in spellings]
+        tuning = [flag for flag in tunings if compiler.needs([flag]) is not None][:1]
         close = feature_table("aarch64").with_prerequisites
         for flag, features in reversed(_aarch64_versions().items()):
             if close(features) <= target.features:
                 yield [flag, *tuning]
     if not compiler.msvc_syntax:
-        lineage = own_lineage(name)
-        yield from (model.flags.split() for model in lineage if model.flags)
-        yield from _archspec_flags(lineage[-1].parent if lineage else name, compiler)
+        yield from (model.flags.split() for model in models if model.flags)
+        option = "-march" if compiler.architecture.isa == "x86" else "-mcpu"
+        yield from ([f"{option}={spelling}"] for spelling in spellings)
     for name, model in reversed(LEVELS.items()):
         level = named_target(name)
         flags = MSVC_FLAGS.get(name, "") if compiler.msvc_syntax else model.flags
@@ -94,19 +101,6 @@ def _unannounced_needs(flags: list[str], compiler: Compiler) -> list[str]:
         allowed.update(row.name for row in table.rows.values() if row.flag in extensions)
     omitted = [name for name in UNANNOUNCED.split() if name in allowed - stamp.features]
     return [f"-D{NEEDS_RECORD}={'+'.join(omitted)}"] if omitted else []
-
-
-def _archspec_flags(name: str, compiler: Compiler) -> Iterator[list[str]]:
-    cpu = archspec_cpu(name)
-    if cpu is None:
-        return
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            flags = cpu.optimization_flags(compiler.name, ".".join(map(str, compiler.version)))
-    except ValueError:  # the compiler is older than the CPU
-        return
-    if flags:
-        yield flags.split()
 
 
 def _raised(

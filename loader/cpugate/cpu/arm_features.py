@@ -129,7 +129,8 @@ ARM = (
     # ARMv6T2 has ARMv7's MOVW and Thumb-2, and no CPU that runs Linux has only that.
     ("armv7",    "__ARM_ARCH_6T2__",    "arm:7",    "armv6"),
     ("vfpv3",    "",                    "hwcap:13", "vfp"),
-    ("vfpd32",   "",                    "hwcap:19", "vfpv3"),
+    # NEON has 32 registers too. arm64 kernels, and those before 3.7, report only that.
+    ("vfpd32",   "",                    "hwcap:19 hwcap:12", "vfpv3"),
     # Linux has no bit for half-precision conversion, which is part of VFPv4.
     ("vfphalf",  "",                    "hwcap:16", "vfpv3"),
     ("vfpv4",    f"{_}FMA",             "hwcap:16", "vfphalf"),

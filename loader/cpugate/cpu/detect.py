@@ -7,6 +7,7 @@ from cpugate.cpu.target import Target
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Protocol
 
     from cpugate.cpu.architectures import Architecture
@@ -34,24 +35,17 @@ _APPLE_SILICON += " FP16 FHM DotProd"
 
 def detect(architecture: Architecture, system: System, hardware: Hardware) -> Target:
     table = feature_table(architecture.isa)
-    places = {
-        row.name: [place.split(":") for place in row.reported.split()]
-        for row in table.rows.values()
-    }
     if architecture.isa == "x86":
         words = _x86_words(system.os, hardware)
     elif system.os == "macos":
-        words = _macos_words({word for row in places.values() for word, _ in row}, hardware)
+        words = macos_words(hardware.sysctl)
     elif system.os == "windows":
         present = filter(hardware.processor_feature, _WINDOWS_FEATURE_NUMBERS)
         words = {"windows": sum(1 << number for number in present)}
     else:
         words = _auxiliary_words(hardware)
 
-    reported = set(architecture.baseline.split())
-    for name, row in places.items():
-        if any(words.get(word, 0) >> int(bit) & 1 for word, bit in row):
-            reported.add(name)
+    reported = reported_features(architecture, words)
     disabled = {name for name in reported if table.rows[name].state & ~words.get("xcr0", 0)}
     features = table.usable(reported - disabled)
     return Target(
@@ -65,7 +59,18 @@ def detect(architecture: Architecture, system: System, hardware: Hardware) -> Ta
     )
 
 
-def _up_to(version: int) -> int:
+def reported_features(architecture: Architecture, words: dict[str, int]) -> set[str]:
+    """The features whose bits are set, whether or not their prerequisites are."""
+    reported = set(architecture.baseline.split())
+    for row in feature_table(architecture.isa).rows.values():
+        for place in row.reported.split():
+            word, bit = place.split(":")
+            if words.get(word, 0) >> int(bit) & 1:
+                reported.add(row.name)
+    return reported
+
+
+def up_to(version: int) -> int:
     """A word in which bit n says "version n or later"."""
     return (2 << version) - 1
 
@@ -88,7 +93,7 @@ def _x86_words(os: str, hardware: Hardware) -> dict[str, int]:
     if highest >= 0x1E and hardware.cpuid(0x1E, 0)[0] >= 1:
         read(0x1E, 1)
     if highest >= 0x24 and words.get("7.1.edx", 0) & _AVX10:
-        words["avx10"] = _up_to(hardware.cpuid(0x24, 0)[1] & 0xFF)
+        words["avx10"] = up_to(hardware.cpuid(0x24, 0)[1] & 0xFF)
     highest_extended = hardware.cpuid(_EXTENDED, 0)[0]
     for leaf in (_EXTENDED + 1, _EXTENDED + 0x21):
         if leaf <= highest_extended <= _EXTENDED + 0xFFFF:
@@ -101,10 +106,12 @@ def _x86_words(os: str, hardware: Hardware) -> dict[str, int]:
     return words
 
 
-def _macos_words(names: set[str], hardware: Hardware) -> dict[str, int]:
+def macos_words(sysctl: Callable[[str], int | None]) -> dict[str, int]:
+    rows = feature_table("aarch64").rows.values()
+    names = {place.partition(":")[0] for row in rows for place in row.reported.split()}
     words = {f"FEAT_{name}": 1 for name in _APPLE_SILICON.split()}
     for name in names:
-        answer = hardware.sysctl(f"hw.optional.arm.{name}") if name.startswith("FEAT_") else None
+        answer = sysctl(f"hw.optional.arm.{name}") if name.startswith("FEAT_") else None
         if answer is not None:
             words[name] = answer
     return words
@@ -115,5 +122,5 @@ def _auxiliary_words(hardware: Hardware) -> dict[str, int]:
     words = {"hwcap": hwcap, "hwcap2": hwcap2}
     words.update((f"hwcap{number}", word) for number, word in enumerate(later, 3))
     if platform[:1] == "v" and platform[1:2].isdigit():  # "v7l"
-        words["arm"] = _up_to(int(platform[1]))
+        words["arm"] = up_to(int(platform[1]))
     return words

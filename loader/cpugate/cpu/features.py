@@ -45,17 +45,17 @@ class FeatureTable:
     def __init__(self, rows: tuple[Any, ...]) -> None:
         self.rows = {row[0]: Feature(*row) for row in rows}
         self._ranks = {name: rank for rank, name in enumerate(self.rows)}
+        self._spellings: dict[str, str] = {}
 
     def find(self, spelling: str) -> str | None:
         """The name of the feature that `spelling` means, in any common spelling."""
-        wanted = _squeeze(spelling)
-        for row in self.rows.values():
-            if wanted == _squeeze(row.name):
-                return row.name
-        for row in self.rows.values():
-            if wanted in map(_squeeze, f"{row.flag} {row.spellings}".split()):
-                return row.name
-        return None
+        if not self._spellings:
+            # A name wins over another row's spelling, and an earlier row over a later.
+            rows = list(self.rows.values())
+            others = [(s, row.name) for row in rows for s in f"{row.flag} {row.spellings}".split()]
+            pairs = [*reversed(others), *((row.name, row.name) for row in rows)]
+            self._spellings = {_squeeze(each): name for each, name in pairs}
+        return self._spellings.get(_squeeze(spelling))
 
     def named(self, spelling: str) -> str:
         name = self.find(spelling)

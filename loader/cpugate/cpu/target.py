@@ -59,7 +59,7 @@ def describe_system(
 
 
 class Target(Frozen):
-    """The host, a recorded host or a named CPU."""
+    """The host, a recorded or described machine, or a named CPU."""
 
     name: str
     architecture: Architecture
@@ -69,10 +69,21 @@ class Target(Frozen):
     # Features that the CPU has but may not use, each with the end of "The CPU has it, but ...".
     withheld: tuple[tuple[str, str], ...] = ()
     is_host: bool = False
+    notes: tuple[str, ...] = ()  # what its description could not tell
 
     @property
     def arch(self) -> str:
         return self.architecture.name
+
+    def noting(self, note: str) -> Target:
+        return self.replace(notes=(*self.notes, note))
+
+    def adding(self, names: Iterable[str]) -> Target:
+        """This target with `names` and all that they depend on."""
+        table = feature_table(self.architecture.isa)
+        features = self.features | table.with_prerequisites(names)
+        withheld = tuple(each for each in self.withheld if each[0] not in features)
+        return self.replace(features=features, withheld=withheld)
 
     def without(self, names: Iterable[str], why: str = "") -> Target:
         """This target less `names` and all that depends on them."""

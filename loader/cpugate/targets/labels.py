@@ -1,16 +1,25 @@
 """The CPU labels that file names carry. A label groups builds; it never proves anything."""
 
 from cpugate.cpu.architectures import ARCHITECTURES
-from cpugate.targets.models import ALIASES, LEVELS, MACHINES
+from cpugate.targets.models import LEVELS
 
-# archspec's names, repeated here because importing it would double the loader's start-up time.
-_ARCHSPEC = """
+# The named CPUs that projects build for. The catalog of all would slow the loader's start, and
+# has everyday words such as "atom" and "cell".
+_CPUS = """
     pentium2 pentium3 prescott nocona core2 nehalem westmere sandybridge ivybridge haswell broadwell
     skylake mic-knl skylake-avx512 cannonlake cascadelake icelake sapphirerapids alderlake arrowlake
     arrowlake-s k10 bulldozer piledriver steamroller excavator zen zen2 zen3 zen4 zen5 zen6
     power7 power8 power9 power10 armv8.1a armv8.2a armv8.3a armv8.4a armv8.5a armv8.6a armv9.0a
     armv9.2a thunderx2 a64fx cortex-a72 neoverse-n1 neoverse-v1 neoverse-v2 neoverse-n2 ampere1
     ampere1a neoverse-v3ae olympus m1 m2 m3 m4 u74mc x60
+    penryn bonnell silvermont goldmont goldmont-plus tremont tigerlake rocketlake raptorlake
+    meteorlake lunarlake pantherlake emeraldrapids sierraforest diamondrapids btver1 btver2
+    znver1 znver2 znver3 znver4 znver5 bdver1 bdver2 bdver3 bdver4 amdfam10 knl skylakex
+    icelake-client icelake-server x86-64-v1 x86-64-v2-aes amd64 arm64 i386 kvm64 qemu64
+    armv8.7a armv8.8a armv8.9a armv9.1a armv9.3a armv9.4a apple-m1 apple-m2 apple-m3 apple-m4
+    graviton graviton1 graviton2 graviton3 graviton3e graviton4 neoverse-n3 neoverse-v3 arm1176
+    cortex-a7 cortex-a8 cortex-a9 cortex-a15 cortex-a53 cortex-a55 cortex-a76 cortex-a78
+    raspberry-pi-zero raspberry-pi-2 raspberry-pi-3 raspberry-pi-4 raspberry-pi-5
 """
 # What projects call the build that needs nothing.
 _PLAIN = "baseline generic portable fallback scalar polyfill def x64 noavx noavx2"
@@ -27,7 +36,9 @@ _DASHED = [f"armv8.{minor}-a" for minor in range(1, 10)]
 
 
 def words(label: str) -> tuple[str, ...]:
-    return tuple(label.lower().replace("_", "-").replace(".", "-").split("-"))
+    found = label.lower().replace("_", "-").replace(".", "-").split("-")
+    # What follows a plus only tells builds apart: `kvm64+aes` has the label `kvm64`.
+    return tuple([word.partition("+")[0] for word in found] if "+" in label else found)
 
 
 LABELS = frozenset(
@@ -36,9 +47,7 @@ LABELS = frozenset(
         (
             *ARCHITECTURES,
             *LEVELS,
-            *MACHINES,
-            *ALIASES,
-            *_ARCHSPEC.split(),
+            *_CPUS.split(),
             *_PLAIN.split(),
             *_CUSTOMARY.split(),
             *_NUMBERED,
@@ -55,5 +64,21 @@ ONLY_AFTER_A_DOT = frozenset(map(words, _EVERYDAY.split()))
 
 
 def label_for(target_name: str) -> str:
-    """A target's name as it stands in a file name: `haswell,-fma` gives `haswell-no-fma`."""
-    return target_name.replace(",-", "-no-").replace(":32", "-32bit")
+    """A target's name as it stands in a file name: `haswell,-fma` gives `haswell-no-fma`.
+
+    A name that is no label follows its level: `m5.large` gives `x86-64-v4+m5large`.
+    """
+    name, *changes = target_name.split(",")
+    label = name.removesuffix(":32")
+    if words(label) not in LABELS:
+        from cpugate.targets.named import level_of, named_target
+
+        label = f"{level_of(named_target(label))}+{_squeezed(label)}"
+    label += "-32bit" * name.endswith(":32")
+    for change in changes:
+        label += f"-no-{change[1:]}" if change[0] == "-" else f"+{_squeezed(change)}"
+    return label
+
+
+def _squeezed(name: str) -> str:
+    return "".join(filter(str.isalnum, name))

@@ -1,4 +1,4 @@
-"""The named CPUs that archspec lacks or leaves empty, and what its lists leave out."""
+"""The levels that packages build for, and other names of CPUs."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from cpugate._frozen import Frozen
 
 class Model(Frozen):
     name: str
-    parent: str  # a model above, an architecture, or one of archspec's CPUs
+    parent: str  # another named CPU, or an architecture
     adds: str = ""
     flags: str = ""  # for gcc and clang; on x86 the added features' own flags follow
+    lacks: str = ""  # features of the parent, with all that depends on them
 
 
-# Levels are what a package builds for. They resolve without archspec, which is slow to import.
+# Levels resolve without the large tables, which the loader would be slow to import.
 # fmt: off
 LEVELS = {row.name: row for row in (
     # GCC 10 has no -march=x86-64-v2, so the levels are spelt out.
@@ -34,76 +35,31 @@ LEVELS = {row.name: row for row in (
     Model("power10le", "power9le", "arch_3_1 mma", "-mcpu=power10"),
 )}
 
-MACHINES = {row.name: row for row in (
-    Model("kvm64",          "x86-64", "sse3 cx16"),
-    Model("qemu64",         "kvm64", "lahf_lm"),
-    Model("raspberry-pi-4", "armv8a", "crc32", "-march=armv8-a+crc -mtune=cortex-a72"),
-    Model("cortex-a53",     "cortex_a72", "", "-mcpu=cortex-a53"),
-    Model("cortex-a76",     "neoverse_n1", "", "-mcpu=cortex-a76"),
-    Model("raspberry-pi-5", "cortex-a76"),
-    Model("graviton",       "cortex_a72"),
-    Model("graviton2",      "neoverse_n1"),
-    Model("graviton3",      "neoverse_v1"),
-    Model("graviton3e",     "neoverse_v1"),
-    Model("graviton4",      "neoverse_v2", "sveaes svesha3"),
-    Model("arm1176",        "armv6"),
-    Model("raspberry-pi-zero", "armv6"),
-    Model("cortex-a8",      "armv7-neon"),
-    Model("cortex-a9",      "armv7-neon", "vfphalf", "-mcpu=cortex-a9 -mfpu=neon-fp16"),
-    Model("cortex-a7",      "armv7-neon", "vfpv4 idiva", "-mcpu=cortex-a7 -mfpu=neon-vfpv4"),
-    Model("cortex-a15",     "cortex-a7", "", "-mcpu=cortex-a15 -mfpu=neon-vfpv4"),
-    Model("raspberry-pi-2", "cortex-a7"),
-)}
-
 # Levels as MSVC and clang-cl name them.
 MSVC_FLAGS = {
     "x86-64-v2": "/arch:SSE4.2", "x86-64-v3": "/arch:AVX2", "x86-64-v4": "/arch:AVX512",
     "i686": "/arch:IA32", "pentium4": "/arch:SSE2",
 }
 
-# What an archspec CPU has beyond its list, by gcc's and clang's macros. Descendants inherit it.
-COMPLETIONS = {
-    "i686": "cmov",
-    "pentium2": "fxsr",
-    "nocona": "cx16",
-    "core2": "lahf_lm",
-    "k10": "lahf_lm popcnt",
-    "excavator": "rdrand",
-    "zen": "adx rdrand sha_ni",
-    "zen2": "rdpid",
-    "zen6": "avx_ifma avx_ne_convert avx_vnni_int8",
-    "sapphirerapids": "avx_vnni avx512_fp16",
-    "armv8.1a": "crc32 atomics asimdrdm",
-    "armv8.3a": "jscvt fcma lrcpc paca",
-    "armv8.4a": "asimddp ilrcpc",
-    "armv8.5a": "frint",
-    "armv8.6a": "bf16 i8mm",
-    "armv9.0a": "sve2 asimdfhm",
-    "armv9.2a": "svebf16 svei8mm",
-    "a64fx": "aes pmull",
-    "neoverse_v1": "sm3 sm4",
-    "neoverse_n2": "svebitperm",
-    "neoverse_v2": "svebitperm",
-    "ppc64": "power4",
-    "power7": "arch_2_06 vsx",
-    "power8": "arch_2_07 vcrypto",
-    "power9": "arch_3_00 ieee128",
-    "power10": "arch_3_1 mma",
-    "ppc64le": "arch_2_07 vsx vcrypto",
-}
-
-SVE_BITS = {
-    "a64fx": 512, "neoverse_v1": 256, "neoverse_v2": 128, "neoverse_n2": 128, "olympus": 128,
-}
-
 # Compilers' and vendors' names.
 ALIASES = {
     "x86-64-v1": "x86-64", "amd64": "x86-64", "arm64": "armv8a", "i386": "x86",
     "znver1": "zen", "znver2": "zen2", "znver3": "zen3", "znver4": "zen4", "znver5": "zen5",
+    "znver6": "zen6", "zen1": "zen", "amdfam10": "k10", "knl": "mic-knl",
     "bdver1": "bulldozer", "bdver2": "piledriver", "bdver3": "steamroller", "bdver4": "excavator",
-    "amdfam10": "k10", "knl": "mic_knl", "skylakex": "skylake_avx512",
-    "icelake-client": "icelake", "icelake-server": "icelake", "graviton1": "graviton",
+    "bobcat": "btver1", "jaguar": "btver2", "skylakex": "skylake-avx512",
+    "kabylake": "skylake", "coffeelake": "skylake", "cometlake": "skylake",
     "apple-m1": "m1", "apple-m2": "m2", "apple-m3": "m3", "apple-m4": "m4",
+    **{f"{core}-pentium": f"{core}-celeron" for core in (
+        "penryn", "westmere", "sandybridge", "ivybridge", "haswell", "broadwell", "skylake",
+    )},
+    "iwmmxt2": "iwmmxt",
+    "graviton1": "graviton", "armv9-a": "armv9.0a", "armv7-a": "armv7",
+    "powerpc": "ppc", "powerpc64": "ppc64", "powerpc64le": "ppc64le",
+    "raspberry-pi-zero-w": "raspberry-pi-zero", "raspberry-pi-zero-2-w": "raspberry-pi-zero-2",
+    "raspberry-pi-3b": "raspberry-pi-3", "raspberry-pi-3b+": "raspberry-pi-3",
+    "raspberry-pi-4b": "raspberry-pi-4", "rpi1": "raspberry-pi-1", "rpi2": "raspberry-pi-2",
+    "rpi3": "raspberry-pi-3", "rpi4": "raspberry-pi-4", "rpi5": "raspberry-pi-5",
 }
 
 # The builds that a package gets unless it names its own, by architecture or "architecture/OS".

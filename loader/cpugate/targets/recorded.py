@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import json
-import os
 from typing import Any
 
-from cpugate._files import read_settings
 from cpugate.cpu.architectures import ARCHITECTURES, architecture_named
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target, describe_system
-from cpugate.errors import ConfigError, FileError, unknown_name
+from cpugate.errors import ConfigError, unknown_name
 
 VERSION = 1
 _FIELDS: dict[str, type] = {
@@ -42,18 +39,8 @@ def record(target: Target) -> dict[str, Any]:
     }
 
 
-def read_recorded(path: str) -> Target:
-    """The host saved at `path`, named after the file."""
-    try:
-        document = json.loads(read_settings(path))
-        return _from_record(os.path.splitext(os.path.basename(path))[0], document)
-    except (ConfigError, FileError) as error:
-        raise ConfigError(f"{path}: {error}") from None
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: not the JSON of `cpugate host --json`: {error}") from None
-
-
-def _from_record(name: str, document: object) -> Target:
+def from_record(document: dict[str, Any]) -> Target:
+    """The host, without a name."""
     fields = _checked_fields(document)
     architecture = architecture_named(fields["arch"].strip())
     if architecture is None:
@@ -62,7 +49,7 @@ def _from_record(name: str, document: object) -> Target:
     features = [table.named(str(feature)) for feature in fields["features"]]
     withheld = fields.get("withheld", {})
     return Target(
-        name,
+        "",
         architecture,
         table.usable([*features, *architecture.baseline.split()]),
         fields.get("sve_bits", 0),
@@ -76,9 +63,7 @@ def _from_record(name: str, document: object) -> Target:
     )
 
 
-def _checked_fields(document: object) -> dict[str, Any]:
-    if not isinstance(document, dict):
-        raise ConfigError("expected the JSON object of `cpugate host --json`")
+def _checked_fields(document: dict[str, Any]) -> dict[str, Any]:
     fields = {key.lower(): value for key, value in document.items() if value is not None}
     if fields.get("version", VERSION) != VERSION:
         raise ConfigError(
