@@ -32,7 +32,7 @@ def test_the_host_has_what_the_compiler_detects():
 
 
 @pytest.mark.parametrize(
-    "cpu", ["qemu64", "kvm64", "Nehalem", "Westmere", "SandyBridge", "Haswell"]
+    "cpu", ["qemu64", "kvm64", "Nehalem", "Westmere-v1", "SandyBridge-v1", "Haswell-noTSX"]
 )
 def test_an_emulated_cpu_is_its_named_target(cpu):
     assert emulated(cpu) == named_target(cpu).features

@@ -85,7 +85,8 @@ def test_every_cpu_of_a_compiler_is_a_target_with_what_its_macros_claim(arch, cc
         ("icelake-server", "clwb rtm sha_ni", ""),
         ("Icelake-Server", "clwb rtm", "sha_ni"),
         ("haswell", "avx2", "aes rtm"),
-        ("Haswell", "aes", "rtm"),
+        ("Haswell", "avx2", "aes"),
+        ("Haswell-noTSX", "aes", "rtm"),
         ("skylake-avx512", "rtm", ""),
         ("skylake-pentium", "sse4_2 aes abm movbe", "avx bmi2"),
         ("cortex-a72", "crc32", "aes sha2"),
@@ -147,7 +148,11 @@ def test_qemus_models_have_what_qemu_gives_or_would_like_to_give(tmp_path):
             answer = reported_features(target.architecture, words) | {*map(table.find, refused)}
             different[name] = (answer - {None}) ^ target.features
     assert len(different) > 80
-    assert {n: d for n, d in different.items() if d} == {"Haswell": {"rtm"}, "Broadwell": {"rtm"}}
+    # These are the compilers' names too, and mean the less of the two.
+    assert {name: each for name, each in different.items() if each} == {
+        **{name: {"aes"} for name in ("Westmere", "SandyBridge", "IvyBridge")},
+        **{name: {"aes", "rtm"} for name in ("Haswell", "Broadwell")},
+    }
 
 
 def test_archspecs_names_are_targets():

@@ -98,6 +98,8 @@ def _nearest_model(qemu: str, target: Target) -> Emulator:
 
     table = feature_table(target.architecture.isa)
     models = [named_target(name) for name in _MODELS[target.arch].split()]
+    if target.arch == "aarch64":  # QEMU's cores all have the optional cryptographic extension
+        models = [model.adding(["pmull", "sha2"]) for model in models]
     fitting = [m for m in models if m.features >= target.features and _emulates(qemu, in_qemu(m))]
     if not fitting:
         raise _cannot_emulate(target, [])

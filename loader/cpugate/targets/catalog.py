@@ -7,7 +7,7 @@ from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.targets import cpu_tables
 from cpugate.targets.levels import bare, extended, level, name_key
-from cpugate.targets.machines import MACHINES, OVERSTATED, QEMU_OVERSTATED, SVE_BITS, UNDERSTATED
+from cpugate.targets.machines import MACHINES, OVERSTATED, SVE_BITS, UNDERSTATED
 from cpugate.targets.models import LEVELS, Model
 
 TYPE_CHECKING = False
@@ -45,10 +45,10 @@ def find(spelling: str) -> Target | None:
         cpu = next((cpu for name, cpu in _archspec().items() if name_key(name) == key), None)
         return cpu and _from_archspec(cpu)
     target = _target(_NAMES[key])
-    # QEMU's Haswell has AES, and the compilers' haswell has not. Only the capitals tell them apart.
-    if spelling in _QEMU and not spelling.islower():
-        model = _qemu_model(spelling)
-        return target if model.features == target.features else model
+    # QEMU's Icelake-Server lacks some of the chip's features, and only its capitals tell it apart.
+    is_qemus = spelling in _QEMU and not spelling.islower()
+    if is_qemus and not _qemu_model(spelling).features >= target.features:
+        return _qemu_model(spelling)
     return target
 
 
@@ -77,7 +77,7 @@ def _target(name: str) -> Target:
 
 def _qemu_model(name: str) -> Target:
     arch, features = _QEMU[name]
-    return extended(bare(arch), name, features).without(QEMU_OVERSTATED.get(name, "").split())
+    return extended(bare(arch), name, features)
 
 
 def _archspec() -> dict[str, Any]:

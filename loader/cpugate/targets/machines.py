@@ -91,9 +91,6 @@ UNDERSTATED = {
     "xscale": "edsp",
 }
 
-# QEMU asks for RTM in these, but microcode updates have taken it from the hosts.
-QEMU_OVERSTATED = {"Haswell": "rtm", "Broadwell": "rtm"}
-
 # The width of SVE's registers. A machine has its core's.
 SVE_BITS = {
     "a64fx": 512, "neoverse-v1": 256, "zeus": 256,
