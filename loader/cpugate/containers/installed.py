@@ -1,0 +1,170 @@
+"""The packages of any Python's environment, and which of them owns a file. No Python is run.
+
+It follows PyPA's "Recording installed projects" and "Direct URL", and conda's `conda-meta`.
+"""
+
+from __future__ import annotations
+
+import csv
+import email.parser
+import glob
+import json
+import os
+import urllib.parse
+import urllib.request
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# Below a prefix: POSIX, Debian's own and its /usr/local, and Windows.
+_SITE_PATTERNS = (
+    "lib*/p*/site-packages",
+    "lib/python3*/dist-packages",
+    "local/lib/python3*/dist-packages",
+    "Lib/site-packages",
+)
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    installer: str  # "pip", "uv", "conda"; empty if it left no name
+    root: Path  # what its list of files is relative to
+    listed: tuple[str, ...]
+    project: Path | None = None  # the source folder of an editable install
+
+    def files(self) -> list[Path]:
+        """What its installer recorded. An editable install's own files are under `project`."""
+        return [Path(os.path.normpath(self.root / name)) for name in self.listed]
+
+    def lists(self, path: Path) -> bool:
+        named = (name for name in self.listed if name.endswith(path.name))
+        return any((self.root / name).resolve() == path for name in named)
+
+
+def owner_of(file: str | Path, sites: Iterable[Path] = ()) -> Package | None:
+    """The package that installed `file`.
+
+    Its records are looked for in the folders above it. Those of an editable install are elsewhere,
+    and are found only in `sites`.
+    """
+    path = Path(file).resolve()
+    nearby = [site for folder in path.parents for site in (folder, *sites_under(folder))]
+    editables = []
+    for site in dict.fromkeys([*nearby, *sites]):
+        for package in python_packages(site):
+            # conda's own record has the name to ask conda for.
+            if package.lists(path):
+                return (package.installer == "conda" and _conda_owner(path)) or package
+            # A virtual environment often lies within the project.
+            if package.project in path.parents and not _within_another(path, package):
+                editables.append(package)
+    innermost = max(editables, key=lambda package: len(str(package.project)), default=None)
+    return _conda_owner(path) or innermost
+
+
+def sites_of(python: str | Path) -> list[Path]:
+    """The folders of packages that this interpreter uses, by its prefix and its pyvenv.cfg."""
+    # A virtual environment's interpreter is a link, which must not be followed.
+    folder = Path(os.path.abspath(python)).parent
+    for prefix in (folder.parent, folder):
+        if settings := _text(prefix / "pyvenv.cfg"):
+            pairs = (line.partition("=")[::2] for line in settings.splitlines())
+            values = {key.strip().lower(): value.strip() for key, value in pairs}
+            shares = values.get("include-system-site-packages", "").lower() == "true"
+            base = _base_sites(Path(values.get("home", ""), "python")) if shares else []
+            return sites_under(prefix) + base
+    return _base_sites(Path(python))
+
+
+def sites_under(prefix: Path) -> list[Path]:
+    found = (prefix / name for each in _SITE_PATTERNS for name in glob.glob(each, root_dir=prefix))
+    return list(dict.fromkeys(path.resolve() for path in sorted(found)))
+
+
+def python_packages(site: Path) -> Iterator[Package]:
+    """Those with a `.dist-info` or an `.egg-info` in this folder, or linked by an `.egg-link`."""
+    for name in sorted(glob.glob("*.*-*", root_dir=site)):
+        if name.endswith(".dist-info"):
+            yield from _from_dist_info(site / name)
+        elif name.endswith(".egg-info"):
+            yield from _from_egg_info(site / name, None)
+        elif name.endswith(".egg-link"):
+            project = (site / _text(site / name).partition("\n")[0].strip()).resolve()
+            for info in glob.glob("*.egg-info", root_dir=project):
+                yield from _from_egg_info(project / info, project)
+
+
+def conda_packages(prefix: Path) -> Iterator[Package]:
+    for name in sorted(glob.glob("conda-meta/*.json", root_dir=prefix)):
+        record = _json(prefix / name)
+        if isinstance(record.get("files"), list) and "name" in record:
+            files = tuple(map(str, record["files"]))
+            yield Package(
+                str(record["name"]), str(record.get("version", "")), "conda", prefix, files
+            )
+
+
+def _base_sites(python: Path) -> list[Path]:
+    folder = python.resolve().parent
+    user = Path(os.path.expanduser("~/.local"))
+    sites = sites_under(user) + sites_under(folder.parent) + sites_under(folder)
+    # One prefix may hold several versions: /usr/lib/python3.9, /usr/lib/python3.11.
+    own = python.resolve().name
+    return [s for s in sites if "." not in own or "." not in s.parent.name or s.parent.name == own]
+
+
+def _conda_owner(path: Path) -> Package | None:
+    packages = (package for prefix in path.parents for package in conda_packages(prefix))
+    return next((package for package in packages if package.lists(path)), None)
+
+
+def _within_another(path: Path, editable: Package) -> bool:
+    between = (folder for folder in path.parents if editable.project in folder.parents)
+    return any(os.path.exists(folder / "pyvenv.cfg") for folder in between)
+
+
+def _from_dist_info(info: Path) -> Iterator[Package]:
+    try:
+        listed = tuple(row[0] for row in csv.reader(_text(info / "RECORD").splitlines()) if row)
+    except csv.Error:
+        listed = ()
+    origin, project = _json(info / "direct_url.json"), None
+    if isinstance(origin.get("dir_info"), dict) and origin["dir_info"].get("editable"):
+        url = urllib.parse.urlsplit(str(origin.get("url", "")))
+        project = Path(urllib.request.url2pathname(url.path)).resolve()
+    for name, version in _identity(info / "METADATA"):
+        yield Package(
+            name, version, _text(info / "INSTALLER").strip(), info.parent, listed, project
+        )
+
+
+def _from_egg_info(info: Path, project: Path | None) -> Iterator[Package]:
+    listed = tuple(_text(info / "installed-files.txt").splitlines())
+    for name, version in _identity(info / "PKG-INFO"):
+        yield Package(name, version, "", info, listed, project)
+
+
+def _identity(metadata: Path) -> Iterator[tuple[str, str]]:
+    """The name and version, if the metadata has them."""
+    headers = email.parser.HeaderParser().parsestr(_text(metadata).partition("\n\n")[0])
+    if headers["Name"]:
+        yield str(headers["Name"]).strip(), str(headers["Version"] or "").strip()
+
+
+def _text(path: Path) -> str:
+    """Empty if the file is not there, as most of these may not be."""
+    try:
+        return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+    except OSError:
+        return ""
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        document = json.loads(_text(path))
+    except ValueError:
+        return {}
+    return document if isinstance(document, dict) else {}
