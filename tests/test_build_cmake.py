@@ -166,6 +166,7 @@ version = "1"
     pip = [sys.executable, "-m", "pip", "install", "--no-build-isolation", "--no-deps"]
     run(*pip, "--prefix", "prefix", "--editable", source)
     [site] = source.parent.glob("prefix/lib/python3.*/site-packages")
-    code = f"import site; site.addsitedir({str(site)!r}); import demo._core; print(demo._core)"
+    code = f"import site; site.addsitedir({str(site)!r}); import demo._core; "
+    code += "print(open('/proc/self/maps').read())"
     assert "_core.x86-64." in python(code, cpu="Nehalem").stdout
     assert "_core.x86-64-v3." in python(code, cpu="Haswell").stdout

@@ -87,7 +87,7 @@ def test_a_wheel_holds_each_build_the_chooser_and_other_extensions(tmp_path):
     [wheel] = (tmp_path / "dist").iterdir()
     assert {name for name in zipfile.ZipFile(wheel).namelist() if name.startswith("pkg/")} == {
         "pkg/__init__.py",
-        "pkg/_core.py",
+        f"pkg/_core{SUFFIX}",
         f"pkg/_core.x86-64{SUFFIX}",
         f"pkg/_core.x86-64-v3{SUFFIX}",
         f"pkg/plain{SUFFIX}",

@@ -5,21 +5,18 @@ from __future__ import annotations
 import copy
 import itertools
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from setuptools import Extension
 from setuptools.errors import CompileError
 
+from cpugate.build.chooser.compile import write_chooser
 from cpugate.build.compiler import Compiler, identify
-from cpugate.build.plan import (
-    IMPORT_SHIM,
-    PlannedBuild,
-    environment_flags,
-    plan,
-    targets_for,
-    verify,
-)
+from cpugate.build.plan import PlannedBuild, environment_flags, plan, targets_for
+from cpugate.build.read_back import closure_of, verify
+from cpugate.build.stale import is_our_shim, remove_stale
 from cpugate.errors import Error
 
 if TYPE_CHECKING:
@@ -35,8 +32,8 @@ class BuildsForEachTarget(Base):
     def build_extensions(self) -> None:
         self._made = {}
         super().build_extensions()
-        # setuptools lists, installs and copies one file for each extension. So from here on an
-        # extension stands in for each file.
+        # setuptools lists, installs and copies one file for each extension. So from here on, each
+        # of our files gets a copy of the extension, whose name `get_ext_filename` maps to it.
         self._stand_ins, extensions = {}, []
         for extension in self.extensions:
             if extension.name not in self._made:
@@ -64,10 +61,12 @@ class BuildsForEachTarget(Base):
             given = environment_flags("CC", "CXX", "CPPFLAGS", "CFLAGS", "CXXFLAGS")
             given["extra_compile_args"] = ext.extra_compile_args
             planned_builds = plan(compiler, targets_for(compiler, names), given)
-            made = [self._build_for_target(ext, planned) for planned in planned_builds]
+            paths = [self._build_for_target(ext, planned) for planned in planned_builds]
+            paths += self._make_importable(ext, compiler, planned_builds, paths)
         except Error as error:
             raise CompileError(f"{ext.name}: {error}") from None
-        self._made[ext.name] = made + self._make_importable(ext)
+        self._made[ext.name] = [path.name for path in paths]
+        remove_stale(paths[0].parent, self._made[ext.name])
 
     def _identify_compiler(self, ext: Extension) -> Compiler:
         backend: Any = self.compiler
@@ -78,7 +77,7 @@ class BuildsForEachTarget(Base):
         command = list(itertools.takewhile(lambda word: word[0] != "-", backend.compiler_so))
         return identify(command, [*backend.compiler_so, *ext.extra_compile_args])
 
-    def _build_for_target(self, ext: Extension, planned: PlannedBuild) -> str:
+    def _build_for_target(self, ext: Extension, planned: PlannedBuild) -> Path:
         usual = Path(self.get_ext_fullpath(ext.name))
         stem, _, suffix = usual.name.partition(".")
         # A copy of the command, because others may be running on this one in other threads.
@@ -86,11 +85,13 @@ class BuildsForEachTarget(Base):
         if _is_plain_library(ext):
             suffix = "dll" if os.name == "nt" else "so"
             vars(command)["get_export_symbols"] = lambda library: library.export_symbols
-        path = usual.with_name(f"{stem}.{planned.label}.{suffix}")
+        path = usual.with_name(planned.file_name(stem, f".{suffix}"))
         vars(command)["get_ext_fullpath"] = lambda _name: str(path)
         # One level for each "..", or a source outside the project would share its object.
         depth = max((Path(source).parts.count("..") for source in ext.sources), default=0)
         command.build_temp = os.path.join(self.build_temp, ext.name, planned.label, *"_" * depth)
+        # The file under the usual name may be a chooser, which would look up to date.
+        command.force = self.force or planned.target is None
         own = copy.copy(ext)
         own.extra_compile_args = [*ext.extra_compile_args, *planned.flags]
         super(BuildsForEachTarget, command).build_extension(own)
@@ -99,26 +100,41 @@ class BuildsForEachTarget(Base):
         except Error:
             path.unlink(missing_ok=True)
             raise
-        return path.name
+        return path
 
-    def _make_importable(self, ext: Extension) -> list[str]:
-        """Write the module that chooses among the builds, unless the project has its own."""
-        if _is_plain_library(ext):
+    def _make_importable(
+        self, ext: Extension, compiler: Compiler, builds: list[PlannedBuild], paths: list[Path]
+    ) -> list[Path]:
+        """Write the chooser, unless the project has a `.py` file of that name to choose."""
+        targets = [each.target for each in builds if each.target]
+        if _is_plain_library(ext) or not targets:
             return []
         usual = Path(self.get_ext_fullpath(ext.name))
-        package, _, stem = self.get_ext_fullname(ext.name).rpartition(".")
+        if self._has_own_chooser(ext.name, ext.sources):
+            usual.unlink(missing_ok=True)  # left by an earlier build, it would be imported instead
+            return []
+        closures = list(map(closure_of, map(str, paths), targets))
+        module = self.get_ext_fullname(ext.name).removesuffix(".__init__")
+        write_chooser(usual, module, paths[0], closures, compiler, targets)
+        return [usual]
+
+    def _has_own_chooser(self, name: str, sources: Iterable[Any] = ()) -> bool:
+        package, _, stem = self.get_ext_fullname(name).rpartition(".")
         build_py: Any = self.get_finalized_command("build_py")
         own = Path(build_py.get_package_dir(package), f"{stem}.py")
-        usual.unlink(missing_ok=True)  # left by a build without cpugate, it would be found first
-        if own.is_file() and own.read_text(errors="replace") != IMPORT_SHIM:
-            return []
-        usual.with_name(own.name).write_text(IMPORT_SHIM)
-        return [own.name]
+        # Cython compiles `.py` files too, and those choose nothing.
+        is_source = any(
+            Path(each).with_suffix(".py").resolve() == own.resolve() for each in sources
+        )
+        return own.is_file() and not is_our_shim(own) and not is_source
 
     def copy_extensions_to_source(self) -> None:
         super().copy_extensions_to_source()
-        for name in getattr(self, "_made", ()):
-            Path(self.get_ext_fullpath(name)).unlink(missing_ok=True)  # as in _make_importable
+        for name, made in getattr(self, "_made", {}).items():
+            usual = Path(self.get_ext_fullpath(name))
+            remove_stale(usual.parent, made)
+            if usual.name not in made and self._has_own_chooser(name):
+                usual.unlink(missing_ok=True)
 
 
 def _is_plain_library(extension: Extension) -> bool:

@@ -30,7 +30,7 @@ _TAKE_A_VALUE = ("-target", "-arch")
 
 @dataclass(frozen=True)
 class Compiler:
-    command: tuple[str, ...]  # with the flags that choose the platform, and none that choose a CPU
+    command: tuple[str, ...]  # with flags such as -m32, but none such as -march
     architecture: Architecture
     os: str
     name: str  # "gcc", "clang" or "msvc"
@@ -98,9 +98,9 @@ def chooses_cpu(flag: str) -> bool:
     return is_machine_flag and not flag.startswith((*_PLATFORM_FLAGS, "-mllvm"))
 
 
-def run(command: Sequence[str]) -> subprocess.CompletedProcess[str]:
+def run(command: Sequence[str], cwd: str | None = None) -> subprocess.CompletedProcess[str]:
     try:
-        with started(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        with started(command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
             output, errors = process.communicate()
         return subprocess.CompletedProcess(command, process.returncode, output, errors)
     except OSError as error:

@@ -20,10 +20,11 @@ from cpugate.build.plan import (
     default_targets,
     environment_flags,
     flatten,
+    overriding_targets,
     plan,
-    verify,
 )
 from cpugate.build.processes import stopping_all_on_interrupt
+from cpugate.build.read_back import verify
 from cpugate.build.sources import CXX, default_name, find_sources
 from cpugate.errors import BuildError, ConfigError
 
@@ -51,9 +52,7 @@ def build(
     if os.path.exists(out) and not os.path.isdir(out):
         raise ConfigError(f"{out} is not a folder")
     recipe, planned_builds = _prepare(sources, targets, cc, cxx, flags)
-    names = [
-        f"{name}.{planned.label}{library_suffix(recipe.compiler)}" for planned in planned_builds
-    ]
+    names = [planned.file_name(name, library_suffix(recipe.compiler)) for planned in planned_builds]
     try:
         with (
             tempfile.TemporaryDirectory(prefix="cpugate-") as scratch,
@@ -88,7 +87,9 @@ def _prepare(
     # $CXX belongs with $CC. Beside --cc it may be for another architecture.
     cxx = cxx or (None if cc else os.environ.get("CXX", "").strip())
     given = {**variables, "the compiler's command": command[1:], "the flags after --": flags}
-    planned_builds = plan(compiler, targets or default_targets(compiler), given)
+    planned_builds = plan(
+        compiler, overriding_targets(compiler) or targets or default_targets(compiler), given
+    )
     recipe = Recipe(
         replace(compiler, command=tuple(command)),
         tuple(find_command(cxx)) if cxx else cxx_beside(command),
@@ -109,15 +110,18 @@ def _compile(recipe: Recipe, planned: PlannedBuild, output: str) -> Built:
         printed += done.stdout + done.stderr
         if done.returncode:
             report = f"{shlex.join(step)}\n{printed}".strip()
-            raise BuildError(f"the build for {planned.target.name} failed:\n{report}")
+            raise BuildError(f"the build for {planned.name} failed:\n{report}")
     if not os.path.isfile(output):
         raise BuildError(f"the compiler wrote no library:\n{shlex.join(steps[-1])}")
     return Built(output, tuple(map(shlex.join, steps)), printed)
 
 
 def _publish(staged: Sequence[str], planned_builds: Sequence[PlannedBuild], out: str) -> None:
-    """Judge each build in `out`, where $ORIGIN means what it will, under a name that no loader
-    looks at. Then rename, which also spares a process that has the old file mapped."""
+    """Copy each build into `out` under a hidden name, check them all, then rename them.
+
+    They are checked in `out` so that $ORIGIN finds their dependencies. Renaming does not harm a
+    process that has the old file open.
+    """
     os.makedirs(out, exist_ok=True)
     with ExitStack() as cleanup:
         moves = []

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cpugate.build.compiler import Compiler, chooses_cpu, split
 from cpugate.build.cpu_flags import cpu_flags, surplus
 from cpugate.build.flags import stamp_flags
+from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.errors import BuildError, ConfigError
-from cpugate.gate.verdict import COMPATIBLE
 from cpugate.targets.labels import label_for
 from cpugate.targets.models import DEFAULT_BUILDS
 from cpugate.targets.resolve import resolve_name
@@ -19,15 +20,31 @@ from cpugate.targets.resolve import resolve_name
 # The user's own flags, by where they came from: "CFLAGS", "extra_compile_args".
 GivenFlags = Mapping[str, Sequence[str]]
 
-# `pkg/_core.py`, which makes `import pkg._core` choose among the builds beside it.
-IMPORT_SHIM = '"""Written by cpugate."""\n\nimport cpugate\n\ncpugate.import_module(__name__)\n'
+# In place of a target: one build under the usual name, with no CPU flags but the user's own.
+PLAIN = "plain"
 
 
 @dataclass(frozen=True)
 class PlannedBuild:
-    target: Target
-    label: str
-    flags: tuple[str, ...]  # to follow the user's, so that a lower -march there can't win
+    target: Target | None  # None for a plain build
+    cpu_flags: tuple[str, ...]
+    stamp_flags: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.target.name if self.target else PLAIN
+
+    @property
+    def label(self) -> str:
+        return label_for(self.name)
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """They go after the user's flags, so that they override a lower -march there."""
+        return self.cpu_flags + self.stamp_flags
+
+    def file_name(self, stem: str, suffix: str) -> str:
+        return f"{stem}.{self.label}{suffix}" if self.target else stem + suffix
 
 
 def environment_flags(*variables: str) -> dict[str, list[str]]:
@@ -44,41 +61,60 @@ def default_targets(compiler: Compiler) -> tuple[str, ...]:
 
 
 def targets_for(compiler: Compiler, names: Sequence[str]) -> list[str]:
-    """Those of a package's targets that `compiler` builds for; if none is, its defaults."""
-    own = [name for name in names if resolve_name(name).architecture == compiler.architecture]
-    return own or list(default_targets(compiler))
+    """The targets to build: those of CPUGATE_TARGETS, or else `names`, or else the defaults.
+
+    A list may mix architectures, and counts only if it has a target that `compiler` builds for.
+    """
+    return overriding_targets(compiler) or _own(compiler, names) or list(default_targets(compiler))
+
+
+def overriding_targets(compiler: Compiler) -> list[str]:
+    # A comma before - or + belongs to the target, as in `haswell,-fma`.
+    names = re.split(r"[\s;]+|,(?![-+])", os.environ.get("CPUGATE_TARGETS", ""))
+    try:
+        return _own(compiler, list(filter(None, names)))
+    except ConfigError as error:
+        raise ConfigError(f"CPUGATE_TARGETS: {error}") from None
+
+
+def _own(compiler: Compiler, names: Sequence[str]) -> list[str]:
+    if _is_plain(names):
+        return [PLAIN]
+    return [name for name in names if resolve_name(name).architecture == compiler.architecture]
+
+
+def _is_plain(names: Sequence[str]) -> bool:
+    lowered = {name.lower() for name in names}
+    if PLAIN in lowered and len(lowered) > 1:
+        raise ConfigError(f"{PLAIN!r} asks for one build, so no other target can stand beside it")
+    return PLAIN in lowered
 
 
 def plan(compiler: Compiler, names: Sequence[str], given: GivenFlags) -> list[PlannedBuild]:
     """One build for each distinct target. Fails if a given flag would raise one."""
+    stamp = tuple(stamp_flags(compiler.msvc_syntax))
+    if _is_plain(names):
+        return [PlannedBuild(None, (), stamp)]
     targets = {target.name: target for target in map(resolve_name, names)}
     planned_builds = []
     for target in targets.values():
         if target.architecture != compiler.architecture:
             raise ConfigError(
                 f"{target.name} is {target.arch}, and {compiler.command[0]} builds for "
-                f"{compiler.architecture.name}; name a cross compiler with --cc"
+                f"{compiler.architecture.name}; name a cross compiler with --cc or CC"
             )
         flags = cpu_flags(target, compiler)
         _refuse_raising_flags(target, compiler, flags, given)
-        flags += stamp_flags(compiler.msvc_syntax)
-        planned_builds.append(PlannedBuild(target, label_for(target.name), tuple(flags)))
+        planned_builds.append(PlannedBuild(target, tuple(flags), stamp))
     return planned_builds
 
 
-def verify(path: str, target: Target, shown_as: str = "") -> None:
-    """Read a finished build back. Fails unless it, and all that it links, runs on `target`."""
-    from cpugate.scanning.scan import verdict_on  # slow to import, and `flags` has no use for it
+def plainest_first(builds: Sequence[PlannedBuild]) -> list[PlannedBuild]:
+    def rank(build: PlannedBuild) -> tuple[int, ...]:
+        target = build.target
+        return feature_table(target.architecture.isa).rank_key(target.features) if target else ()
 
-    verdict = verdict_on(path, target)
-    if verdict.status == COMPATIBLE:
-        return
-    name = shown_as or os.path.basename(path)
-    lines = [f"{name} was built for {target.name}, and would be refused there:"]
-    lines += [f"  {reason.message}" for reason in verdict.reasons]
-    if verdict.missing:
-        lines.append("Look for a CPU flag on one of its files, or on a library that it links.")
-    raise BuildError("\n".join(lines))
+    return sorted(builds, key=rank)
 
 
 def _refuse_raising_flags(

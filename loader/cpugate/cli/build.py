@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from cpugate._text import printable
 from cpugate.build.driver import build
+from cpugate.build.stale import other_members
 
 _FLAGS = "cpugate.compiler_flags"
 
@@ -61,6 +64,10 @@ def command(
     )
     notes = [line for built in results for line in built.commands] if verbose else []
     notes += dict.fromkeys(built.warnings for built in results)  # most repeat for every target
+    for path in other_members(out, [os.path.basename(built.path) for built in results]):
+        notes.append(
+            f"warning: {path} was not rebuilt, and may be chosen; delete it if it is stale"
+        )
     for line in "\n".join(filter(None, notes)).splitlines():
         click.echo(printable(line), err=True)
     for built in results:

@@ -19,7 +19,7 @@ from cpugate.errors import ConfigError, Error, unknown_name
 
 _COMMANDS = (
     *("host", "targets", "strings", "scan", "check"),
-    *("build", "flags", "ops", "why", "bench", "run"),
+    *("wheel", "merge", "build", "flags", "ops", "why", "bench", "run"),
 )
 
 

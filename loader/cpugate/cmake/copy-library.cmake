@@ -24,7 +24,11 @@ function(_cpugate_copy_library original label rebuilt)
     string(MAKE_C_IDENTIFIER "${original}_EXPORTS" symbol)
     set_property(TARGET "${copy}" PROPERTY DEFINE_SYMBOL "${symbol}")
   endif()
-  # Rebuilt shared libraries are installed side by side.
+  _cpugate_find_siblings("${copy}" "${original}" "${rebuilt}")
+endfunction()
+
+# Rebuilt shared libraries are installed side by side.
+function(_cpugate_find_siblings copy original rebuilt)
   foreach(other IN LISTS rebuilt)
     get_target_property(other_type "${other}" TYPE)
     if(other_type STREQUAL "SHARED_LIBRARY" AND NOT other STREQUAL original)

@@ -37,12 +37,14 @@ function(_cpugate_add_builds library)
   endforeach()
   _cpugate_originals(originals "${library}" ${arg_REBUILD})
   _cpugate_helper(helper)
-  _cpugate_plan(plan "${helper}" "${arg_TARGETS}" "${originals}")
-  set_property(TARGET "${library}" PROPERTY EXCLUDE_FROM_ALL TRUE)
+  _cpugate_compiler_arguments(compiler "${originals}")
+  _cpugate_plan(plan "${helper}" "${arg_TARGETS}" "${compiler}")
   foreach(original IN LISTS originals)
     target_include_directories("${original}" PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../include")
   endforeach()
 
+  set(shared "")  # the CMake targets of every file that is shipped
+  set(builds "")  # for the chooser: each build of the library itself, and its CPU
   string(JSON count LENGTH "${plan}" builds)
   math(EXPR last "${count} - 1")
   foreach(index RANGE ${last})
@@ -51,29 +53,59 @@ function(_cpugate_add_builds library)
     endforeach()
     list(TRANSFORM flags REPLACE "^(.+)$" "$<$<COMPILE_LANGUAGE:C,CXX>:\\1>")
     foreach(original IN LISTS originals)
-      # Two libraries may rebuild the same one.
-      if(NOT TARGET "${original}.${label}")
+      set(built "${original}.${label}")
+      if(target STREQUAL "plain")
+        set(built "${original}")
+        target_compile_options("${built}" PRIVATE ${flags})
+        set_property(TARGET "${built}" PROPERTY POSITION_INDEPENDENT_CODE TRUE)
+        _cpugate_find_siblings("${built}" "${original}" "${originals}")
+      elseif(NOT TARGET "${built}")  # two libraries may rebuild the same one
         _cpugate_copy_library("${original}" "${label}" "${originals}")
-        target_compile_options("${original}.${label}" PRIVATE ${flags})
+        target_compile_options("${built}" PRIVATE ${flags})
       endif()
       get_target_property(type "${original}" TYPE)
-      if(arg_DESTINATION AND type MATCHES "^(SHARED|MODULE)_LIBRARY$")
-        install(TARGETS "${original}.${label}"
-          LIBRARY DESTINATION "${arg_DESTINATION}" RUNTIME DESTINATION "${arg_DESTINATION}")
+      if(type MATCHES "^(SHARED|MODULE)_LIBRARY$")
+        list(APPEND shared "${built}")
       endif()
     endforeach()
-    add_custom_command(TARGET "${library}.${label}" POST_BUILD VERBATIM
-      COMMAND ${helper} verify "--target=${target}" "--file=$<TARGET_FILE:${library}.${label}>")
+    if(NOT target STREQUAL "plain")
+      set_property(TARGET "${library}" PROPERTY EXCLUDE_FROM_ALL TRUE)
+      set(build "--target=${target}" "--file=$<TARGET_FILE:${library}.${label}>")
+      list(APPEND builds ${build})
+      add_custom_command(TARGET "${library}.${label}" POST_BUILD VERBATIM
+        COMMAND ${helper} verify ${build})
+    endif()
   endforeach()
 
-  if(arg_PYTHON_MODULE)
-    string(JSON text GET "${plan}" shim)
-    set(shim "$<TARGET_FILE_DIR:${library}.${label}>/$<TARGET_FILE_BASE_NAME:${library}>.py")
-    file(GENERATE OUTPUT "${shim}" CONTENT "${text}")
+  list(GET shared 0 first)
+  set(folder "$<TARGET_FILE_DIR:${first}>")
+  list(TRANSFORM shared REPLACE "^(.+)$" "--keep=$<TARGET_FILE_NAME:\\1>" OUTPUT_VARIABLE keep)
+  set(write_chooser "")
+  if(arg_PYTHON_MODULE AND builds)
+    set(chooser "$<TARGET_FILE_NAME:${library}>")
+    list(APPEND keep "--keep=${chooser}")
+    set(write_chooser COMMAND ${helper} chooser ${compiler} ${builds} "--keep=${chooser}")
     if(arg_DESTINATION)
-      install(FILES "${shim}" DESTINATION "${arg_DESTINATION}")
+      install(PROGRAMS "${folder}/${chooser}" DESTINATION "${arg_DESTINATION}")
     endif()
   endif()
+  # Builds for CPUs that are no longer targets would be shipped, and might be chosen.
+  add_custom_target("${library}.finish" ALL VERBATIM ${write_chooser}
+    COMMAND ${helper} prune "--folder=${folder}" ${keep})
+  add_dependencies("${library}.finish" ${shared})
+  if(arg_DESTINATION)
+    install(TARGETS ${shared}
+      LIBRARY DESTINATION "${arg_DESTINATION}" RUNTIME DESTINATION "${arg_DESTINATION}")
+    _cpugate_prune_on_install("${helper};prune;${keep}" "${arg_DESTINATION}")
+  endif()
+endfunction()
+
+function(_cpugate_prune_on_install command destination)
+  list(JOIN command "]] [[" words)
+  install(CODE "
+    get_filename_component(folder [[${destination}]] ABSOLUTE BASE_DIR \"\${CMAKE_INSTALL_PREFIX}\")
+    execute_process(COMMAND [[${words}]] \"--folder=\$ENV{DESTDIR}\${folder}\"
+      COMMAND_ERROR_IS_FATAL ANY)")
 endfunction()
 
 # The real names of the libraries to copy.
@@ -106,9 +138,9 @@ function(_cpugate_helper result)
   set(${result} "${CPUGATE_PYTHON}" -P -m cpugate.build.cmake PARENT_SCOPE)
 endfunction()
 
-# JSON: each build's target, label and flags.
-function(_cpugate_plan result helper targets originals)
-  list(TRANSFORM targets PREPEND "--target=" OUTPUT_VARIABLE arguments)
+# The helper's options that describe the compiler, and the flags that it is given.
+function(_cpugate_compiler_arguments result originals)
+  set(arguments "")
   string(TOUPPER "${CMAKE_BUILD_TYPE}" config)
   foreach(language CXX C)
     if(CMAKE_${language}_COMPILER_LOADED)
@@ -131,8 +163,14 @@ function(_cpugate_plan result helper targets originals)
     list(TRANSFORM options PREPEND "--given=the options of ${original}=")
     list(APPEND arguments ${options})
   endforeach()
+  set(${result} "--cc=${${compiler}}" "--given=${compiler}=${platform}" ${arguments} PARENT_SCOPE)
+endfunction()
+
+# JSON: each build's target, label and flags.
+function(_cpugate_plan result helper targets compiler)
+  list(TRANSFORM targets PREPEND "--target=")
   execute_process(
-    COMMAND ${helper} plan "--cc=${${compiler}}" "--given=${compiler}=${platform}" ${arguments}
+    COMMAND ${helper} plan ${compiler} ${targets}
     RESULT_VARIABLE failed OUTPUT_VARIABLE plan ERROR_VARIABLE why)
   if(failed AND why MATCHES "^cpugate: ")
     message(FATAL_ERROR " ${why}")

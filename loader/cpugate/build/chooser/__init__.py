@@ -1,0 +1,1 @@
+"""The chooser: a small extension module that opens the best build of the real one."""
