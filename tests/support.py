@@ -123,3 +123,16 @@ def copy_of_checkout(folder):
     for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md"):
         shutil.copy(ROOT / name, folder)
     return folder
+
+
+def other_python(version):
+    """Python "39", "313", or the free-threaded "313t"."""
+    variable = f"CPUGATE_TEST_PYTHON{version.upper()}"
+    return os.environ.get(variable) or lacking(f"Python {version}, named by {variable}")
+
+
+def headers_of(python):
+    return (
+        "-I"
+        + run(python, "-c", "import sysconfig as s; print(s.get_path('include'))").stdout.strip()
+    )

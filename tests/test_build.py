@@ -243,3 +243,12 @@ def test_flags_quote_an_installation_with_a_space_in_its_path(tmp_path):
     assert "my site" in printed
     run("sh", "-c", f"{tool('gcc')} {printed.strip()} -c maths/a.c")
     assert "__x86_64__=1" in cpugate.platform_strings("a.o")
+
+
+def test_members_that_were_not_rebuilt_are_named_and_the_variable_overrides(tmp_path):
+    (tmp_path / "k.c").write_text("int k;")
+    build = ["build", tmp_path / "k.c", "--out", tmp_path, "--target", "x86-64"]
+    assert cli(*build, env={"CPUGATE_TARGETS": "haswell"}).stdout == f"{tmp_path}/k.haswell.so\n"
+    assert f"{tmp_path}/k.haswell.so was not rebuilt" in cli(*build).stderr
+    wrong = cli(*build, env={"CPUGATE_TARGETS": "plain haswell"})
+    assert (wrong.returncode, "CPUGATE_TARGETS: 'plain' asks" in wrong.stderr) == (2, True)

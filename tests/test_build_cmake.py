@@ -170,3 +170,21 @@ version = "1"
     code += "print(open('/proc/self/maps').read())"
     assert "_core.x86-64." in python(code, cpu="Nehalem").stdout
     assert "_core.x86-64-v3." in python(code, cpu="Haswell").stdout
+
+
+def test_stale_builds_leave_the_build_folder_and_the_destination(source):
+    lines = """add_library(_core MODULE core.c)
+set_target_properties(_core PROPERTIES PREFIX "")
+cpugate_add_builds(_core PYTHON_MODULE DESTINATION pkg TARGETS x86-64 x86-64-v3)"""
+    write_files(source, {"CMakeLists.txt": HEAD + lines, "core.c": "void PyInit__core(void) {}"})
+    for targets, expected in (
+        ("", ["_core.so", "_core.x86-64-v3.so", "_core.x86-64.so"]),
+        ("x86-64", ["_core.so", "_core.x86-64.so"]),
+        ("plain", ["_core.so"]),
+    ):
+        configure(source, env={"CPUGATE_TARGETS": targets})
+        run(tool("cmake"), "--build", "build")
+        run(tool("cmake"), "--install", "build", "--prefix", "the site")
+        for folder in ("build", "the site/pkg"):
+            assert sorted(name for name in os.listdir(folder) if name.endswith(".so")) == expected
+        assert cli("check", "the site", "--target", "qemu64").returncode == 0

@@ -143,3 +143,34 @@ print(*sorted(name for name in sys.modules if name.startswith("cpugate")))
     command, imported = python(code).stdout.splitlines()
     assert "setuptools.command.build_ext" in command and "cpugate" not in command
     assert imported == "cpugate cpugate._lock cpugate.build cpugate.build.setuptools"
+
+
+def test_stale_builds_and_the_old_shim_are_neither_kept_nor_shipped(tmp_path):
+    def build_both():
+        build_in_place()
+        run(sys.executable, "-m", "build", "--wheel", "--no-isolation")
+        [wheel] = (tmp_path / "dist").iterdir()
+        shipped = {name for name in zipfile.ZipFile(wheel).namelist() if "_core" in name}
+        assert shipped == {f"pkg/{path.name}" for path in tmp_path.glob("pkg/_core*")}
+        return shipped
+
+    set_up(tmp_path, PLAIN, more='package_data={"pkg": ["*.so"]}')
+    assert f"pkg/_core.x86-64-v3{SUFFIX}" in build_both()
+    shim = '"""Written by cpugate."""\n\nimport cpugate\n\ncpugate.import_module(__name__)\n'
+    write_files(tmp_path, {"pkg/_core.py": shim})
+    set_up(tmp_path, PLAIN.replace('"x86-64-v3", ', ""))
+    assert build_both() == {f"pkg/_core{SUFFIX}", f"pkg/_core.x86-64{SUFFIX}"}
+    assert run(sys.executable, "-S", "-c", SHOW).stdout == "1\n"
+
+
+def test_the_variable_overrides_the_targets_or_asks_for_one_plain_build(tmp_path):
+    set_up(tmp_path, PLAIN)
+    for env, labels, level in (
+        ({"CPUGATE_TARGETS": "nehalem"}, ["", ".nehalem"], "1\n"),
+        ({"CPUGATE_TARGETS": "plain", "CFLAGS": "-mavx2"}, [""], "3\n"),
+    ):
+        build_in_place(env=env)
+        assert sorted(p.name for p in tmp_path.glob("pkg/*.so")) == [
+            f"_core{e}{SUFFIX}" for e in labels
+        ]
+        assert python(SHOW, cpu="Haswell").stdout == level

@@ -2,6 +2,7 @@
 
 import array
 import ctypes
+import decimal
 import gc
 import inspect
 import pickle
@@ -21,6 +22,13 @@ PAIR = "struct{u8 tag, f64[2] xy, i16 z}"
 C_PAIR = "struct pair { uint8_t tag; double xy[2]; int16_t z; }"
 KERNELS = {
     **{f"call::{t}({t} x) -> {t}": f"r->{t} = a[0].{t}" for t in PRIMITIVES},
+    **{
+        f"call::first_{t}(mut {t}[r, c] m) -> u64": """
+            r->u64 = (uintptr_t)a[0].array.data + a[0].array.shape[1] * 100 + a[0].array.length"""
+        for t in PRIMITIVES
+    },
+    "call::load(*u64 p) -> u64": "r->u64 = *(uint64_t *)a[0].pointer",
+    "call::point(**u8 p)": "*(void **)a[0].pointer = (void *)64",
     "call::nothing()": "",
     "call::decay(f32 x, f32 lambda, i32 steps = 1)": "",
     "call::address(f32[n] x) -> u64": "r->u64 = (uintptr_t)a[0].array.data",
@@ -227,3 +235,124 @@ def test_a_million_calls_leak_nothing(ops):
     blocks, references = usage(10)
     after = usage(2000)
     assert after[0] - blocks < 200 and after[1] == references
+
+
+class Subclass(np.ndarray):
+    """It takes the buffer protocol, where an exact ndarray has its fields read."""
+
+
+def outcome(call):
+    try:
+        return call()
+    except cpugate.ArgumentError as error:
+        return str(error)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_an_exact_ndarray_fares_as_any_other_buffer(ops, name):
+    op = getattr(ops, f"first_{name}")
+    for dtype in [*"?bBhHiIlLqQefdgFOS", ">f4", ">i2", ">u1", "M8[s]", "f4,f4"]:
+        whole = np.ones((4, 6), dtype)
+        for values in (
+            whole,
+            whole[1:2, :],
+            whole[:, :1],
+            whole[:0],
+            whole[::2],
+            whole.T,
+            whole[0],
+            whole[:, None, 0][:1],
+            read_only(whole.copy()),
+            np.broadcast_arrays(whole[:1], whole[:1, None])[0][0],
+            *([] if dtype == "O" else [np.ndarray((2, 2), dtype, bytearray(99), offset=1)]),
+        ):
+            expected = outcome(lambda: op(values.view(Subclass)))  # noqa: B023
+            assert outcome(lambda: op(values)) == expected, (dtype, values.shape)  # noqa: B023
+
+
+class Legacy:
+    """A producer from before DLPack 1.0, whose capsule can't say "read-only"."""
+
+    def __init__(self, values, as_array=None):
+        self.__dlpack__ = lambda stream=None: values.__dlpack__()
+        if as_array is not None:
+            self.__array__ = lambda: as_array
+
+
+def test_a_capsule_from_before_1_0_is_written_only_if_its_owner_allows(ops):
+    matrix = np.ones((1, 8), "f4")
+    for as_array in (None, read_only(matrix[:]), matrix.copy()):
+        with pytest.raises(cpugate.ArgumentError, match="read-only"):
+            ops.scale(Legacy(matrix, as_array), F32)
+    ops.scale(Legacy(matrix, matrix), Legacy(F32))
+    assert np.array_equal(matrix[0], F32)
+
+
+def test_an_older_torch_tensor_is_still_written_in_place(ops):
+    try:
+        import torch
+    except ImportError:
+        lacking("PyTorch: pip install torch")
+
+    class Older(torch.Tensor):
+        def __dlpack__(self, stream=None):
+            return torch.utils.dlpack.to_dlpack(self)
+
+    matrix = torch.ones(1, 8)
+    ops.scale(matrix.as_subclass(Older), F32)
+    assert matrix[0].tolist() == F32.tolist()
+
+
+@pytest.mark.parametrize("device", range(1, 17))
+def test_the_devices_are_those_that_numpy_accepts(ops, device):
+    class Elsewhere:
+        def __dlpack__(self, **options):
+            capsule, pointer = F32.__dlpack__(), ctypes.pythonapi["PyCapsule_GetPointer"]
+            pointer.argtypes, pointer.restype = (ctypes.py_object, ctypes.c_char_p), ctypes.c_void_p
+            ctypes.c_int32.from_address(pointer(capsule, b"dltensor") + 8).value = device
+            return capsule
+
+    try:
+        expected = np.from_dlpack(Elsewhere()).ctypes.data
+    except (RuntimeError, BufferError):
+        expected = "call::address: argument 'x' (f32[n]): it is not in the CPU's memory"
+    assert outcome(lambda: ops.address(Elsewhere())) == expected
+
+
+def test_a_void_pointer_is_an_address_unless_it_is_written_to(ops):
+    words = np.array([7, 8], "u8")
+    assert ops.load(ctypes.c_void_p(words.ctypes.data)) == 7
+    assert ops.load(ctypes.c_uint64(5)) == 5
+    holder = ctypes.c_void_p()
+    ops.point(holder)
+    assert holder.value == 64
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda o: o.address(np.ma.masked_equal(F32, 3)), "masked elements"),
+        (lambda o: o.f64(np.ma.masked), "masked elements"),
+        (lambda o: o.i32(np.ma.array(3, mask=True)), "masked elements"),
+        (lambda o: o.bump((1, np.ma.masked_equal([2, 3], 3), 4)), "masked elements"),
+        (lambda o: parse("qa(qu4x8)").pack(np.ma.masked_equal(range(8), 3)), "masked elements"),
+        (lambda o: o.f32(np.complex64(1 + 2j)), "must be real"),
+        (lambda o: o.f64(np.complex128(1 + 2j)), "must be real"),
+        (lambda o: o.f64(np.array(2j)), "must be real"),
+        (lambda o: o.f64(np.str_("1.5")), "must be real"),
+        (lambda o: o.fixed(np.complex64(2j)), "must be real"),
+        (lambda o: o.bump((1, [np.complex64(2j), 3], 4)), "must be real"),
+        (lambda o: o.f64(np.longdouble("1e400")), "too large"),
+        (lambda o: o.f32(decimal.Decimal("-1e400")), "too large"),
+        (lambda o: o.bump((1, [np.longdouble("1e400"), 3], 4)), "too large"),
+    ],
+)
+def test_a_value_that_would_be_changed_is_refused(ops, call, message):
+    with pytest.raises(cpugate.ArgumentError, match=message):
+        call(ops)
+
+
+def test_values_that_lose_nothing_still_pass(ops):
+    assert ops.address(np.ma.masked_equal(F32, 99, copy=False)) == F32.ctypes.data
+    assert (ops.f64(np.longdouble("inf")), ops.f32(np.float32(2))) == (np.inf, 2)

@@ -116,3 +116,12 @@ def test_a_wrong_schema_names_its_cause(text, cause):
 def test_an_exponent_that_would_overflow_is_refused():
     with pytest.raises(cpugate.ArgumentError, match="too large"):
         parse("qfl(d=qi5 e=qu3 c=f32)").pack([1e6])
+
+
+def test_structs_nest_32_deep_and_no_deeper():
+    def nested(depth):
+        return "struct{" * depth + "u8" + " a}" * depth
+
+    assert cpugate.types.parse(nested(32)).size == 1
+    with pytest.raises(cpugate.SchemaError, match="at most 32 deep"):
+        cpugate.types.parse(nested(33))

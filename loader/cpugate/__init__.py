@@ -84,7 +84,7 @@ _MOVED = {
     "cpugate.gate.closure": "cpugate.dependencies.closure",
     "cpugate.gate.report": "cpugate.scanning.report",
     "cpugate.gate.survey": "cpugate.scanning.scan",
-    "cpugate.runtime": "cpugate.loading",
+    "cpugate.runtime": "",  # only a parent for those below
     "cpugate.runtime.libraries": "cpugate.loading.libraries",
     "cpugate.runtime.modules": "cpugate.loading.modules",
     "cpugate.runtime.namespace": "cpugate.discovery.operators",
@@ -97,14 +97,15 @@ if not TYPE_CHECKING:
         """An import finder and loader that answers for the old names in `_MOVED`."""
 
         def find_spec(self, name, path=None, target=None):
-            return type(__spec__)(name, self) if name in _MOVED else None
+            return type(__spec__)(name, self, is_package=True) if name in _MOVED else None
 
         def create_module(self, spec):
             return None
 
         def exec_module(self, module):
-            __import__(_MOVED[module.__name__])
-            _sys.modules[module.__name__] = _sys.modules[_MOVED[module.__name__]]
+            if home := _MOVED[module.__name__]:
+                __import__(home)
+                _sys.modules[module.__name__] = _sys.modules[home]
 
     _sys.meta_path.append(_MovedModules())
 

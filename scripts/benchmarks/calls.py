@@ -160,7 +160,7 @@ measures["cffi"] = statement(
 )
 measures["ctypes"] = statement("f(a, b, 8)", 5_000, f=by_ctypes.c_dot, **arrays)
 show(
-    "Two arrays of 8 floats (goals: 1.5 x, and ahead of nanobind)",
+    "Two arrays of 8 floats (goal: 0.5 x)",
     best(measures, 30),
     "hand-written",
     "ns",

@@ -22,6 +22,14 @@ with tempfile.TemporaryDirectory() as name:
     python = [folder / "venv/bin/python", "-c"]
     env = {"PYTHONPATH": sysconfig.get_path("platlib"), "CPUGATE_PATH": build_simd(folder / "simd")}
     time.sleep(0.1)  # a file that has only just changed is not cached
+    # The same builds, as an installed package with an entry point.
+    site = folder / "site"
+    shutil.copytree(folder / "simd", site / "kernels")
+    (site / "kernels-1.dist-info").mkdir()
+    (site / "kernels-1.dist-info/METADATA").write_text("Name: kernels\nVersion: 1\n")
+    (site / "kernels-1.dist-info/entry_points.txt").write_text("[cpugate.plugins]\nk = kernels\n")
+    env["PYTHONPATH"] += f":{site}"
+    installed = {**env, "CPUGATE_PATH": "", "CPUGATE_CACHE": folder / "warm"}
     first_ever = process([*python, FIRST_CALL], CPUGATE_CACHE=folder / "empty", **env)
 
     def with_an_empty_cache() -> float:
@@ -31,6 +39,7 @@ with tempfile.TemporaryDirectory() as name:
     measures = {
         "bare Python": process([*python, "pass"], **env),
         "cpugate, warm cache": process([*python, FIRST_CALL], CPUGATE_CACHE=folder / "warm", **env),
+        "cpugate, warm, by entry point": process([*python, FIRST_CALL], **installed),
         "cpugate, empty cache": with_an_empty_cache,
         "cpugate, cache off": process([*python, FIRST_CALL], CPUGATE_CACHE="off", **env),
         "archspec, detection alone": process(
@@ -41,4 +50,4 @@ with tempfile.TemporaryDirectory() as name:
     seconds = best(measures, 30)
     slow = process([*python, "import cpuinfo; cpuinfo.get_cpu_info()"], **env)
     seconds |= best({"py-cpuinfo, detection alone": slow}, 2)
-    show("First call (goals: 3 x warm, 8 x without a cache)", seconds, "bare Python", "ms")
+    show("First call (goals: 1.5 x warm, 5 x without a cache)", seconds, "bare Python", "ms")

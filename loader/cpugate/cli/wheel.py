@@ -91,8 +91,9 @@ def command(source: str, out: str, **options: Any) -> None:
             )
         print_builds(merged, trials)
         for trial in (each for each in trials if each.result == FAILED):
-            where = trial.build + " under QEMU" * trial.is_emulated
-            raise BuildError(f"the test failed on {where}, so no wheel is written:\n{trial.output}")
+            raise BuildError(
+                f"the test failed on {trial.title}; no wheel is written:\n{trial.output}"
+            )
         click.echo(printable(str(publish(merged.path, out))))
 
 

@@ -91,10 +91,10 @@ def print_builds(merged: Merged, trials: Sequence[Trial]) -> None:
         return
     plainest, rows = trials[0].seconds, []
     for trial in trials:
-        is_timed = trial.seconds and plainest and not trial.is_emulated
+        is_timed = trial.seconds and plainest and not trial.emulated_cpu
         rows.append(
             (
-                trial.build + " under QEMU" * trial.is_emulated,
+                trial.title,
                 size(trial.build),
                 trial.result if trial.seconds else f"not run: {trial.result}",
                 f"{trial.seconds:.2f} s" if trial.seconds else "",

@@ -12,17 +12,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cpugate._text import dotted
-from cpugate.build.chooser.table import table_header
+from cpugate.build.chooser.table import plainest_level, table_header
 from cpugate.build.compiler import Compiler, find_command, identify, run
 from cpugate.build.cpu_flags import cpu_flags
 from cpugate.build.flags import stamp_flags
-from cpugate.build.plan import default_targets
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Closure
 from cpugate.errors import BuildError
 from cpugate.formats.library import Library
+from cpugate.formats.read import read_file
 from cpugate.gate.chooser_rows import derive_rows
-from cpugate.targets.named import named_target
 
 _CROSS_COMPILERS = (
     *("{}-linux-gnu-gcc", "{}-linux-gnueabihf-gcc", "{}-w64-mingw32-gcc"),
@@ -80,20 +79,40 @@ def write_chooser(
         Path(folder, "table.h").write_text(header)
         for name in ("chooser.c", "system.h"):
             shutil.copy(Path(__file__).with_name(name), folder)
-        # With relative names only, the same input gives the same bytes.
-        program = os.path.abspath(shutil.which(compiler.command[0]) or compiler.command[0])
-        command = [program, *compiler.command[1:], *_flags(compiler, library)]
-        done = run(command, cwd=folder)
-        if done.returncode:
-            raise BuildError(
-                f"the chooser can't be compiled:\n{shlex.join(command)}\n{done.stdout}{done.stderr}"
-            )
+        libraries = [_libc_stand_in(compiler, builds, folder)] if compiler.os == "linux" else []
+        _compile(compiler, [*libraries, *_flags(compiler, library)], folder)
         path.unlink(missing_ok=True)  # a running process may have the old one mapped
         shutil.copy(Path(folder, "chooser.dll"), path)
 
 
+def _libc_stand_in(compiler: Compiler, builds: Sequence[Closure], folder: str) -> str:
+    """An empty library with the C library's name, as a linker option.
+
+    auditwheel needs that name. Linking the real library would add this machine's symbol versions.
+    """
+    Path(folder, "empty.c").write_text("int cpugate_nothing;\n")
+    empty = ["-shared", "-x", "c", "empty.c", "-o", "empty.so"]
+    needed = [name for each in builds for name in each.root.library.linkage.needed]
+    if not any(name.startswith("libc.") for name in needed):
+        _compile(compiler, [*empty, "-Wl,--no-as-needed", "-lc"], folder)
+        needed = list(read_file(os.path.join(folder, "empty.so"))[0].linkage.needed)
+    name = next((name for name in needed if name.startswith("libc.")), "libc.so.6")
+    _compile(compiler, [*empty, "-nostdlib", f"-Wl,-soname,{name}"], folder)
+    return "-Wl,--no-as-needed,empty.so"
+
+
+def _compile(compiler: Compiler, flags: Sequence[str], folder: str) -> None:
+    """In `folder` and with relative names, so that the same input gives the same bytes."""
+    program = os.path.abspath(shutil.which(compiler.command[0]) or compiler.command[0])
+    command = [program, *compiler.command[1:], *flags]
+    done = run(command, cwd=folder)
+    if done.returncode:
+        report = f"{shlex.join(command)}\n{done.stdout}{done.stderr}"
+        raise BuildError(f"the chooser can't be compiled:\n{report}")
+
+
 def _flags(compiler: Compiler, build: Library) -> list[str]:
-    plainest = named_target(default_targets(compiler)[0])
+    plainest = plainest_level(compiler.architecture)
     flags = [*cpu_flags(plainest, compiler), *stamp_flags(compiler.msvc_syntax)]
     if compiler.msvc_syntax:
         return ["/nologo", "/O1", "/MD", "/LD", *flags, "/Tcchooser.c", "/link", "/Brepro"]
@@ -101,7 +120,6 @@ def _flags(compiler: Compiler, build: Library) -> list[str]:
     if compiler.os == "windows":
         flags += ["-s", "-Wl,--no-insert-timestamp"] if compiler.is_mingw else ["-Wl,/Brepro"]
     elif compiler.os == "linux":
-        # Python has loaded the C library. Linking this machine's would require its version.
         flags += ["-fPIC", "-s", "-nostdlib", "-Wl,-z,noexecstack"]
         flags.append(f"-Wl,-z,max-page-size={compiler.architecture.largest_page}")
     elif compiler.os == "macos":

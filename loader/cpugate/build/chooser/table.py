@@ -43,11 +43,10 @@ def table_header(
     spellings = _spellings(architecture.isa)
     others = {word for isa in ISAS for word in _spellings(isa)}
     others -= {word for word, name in spellings.items() if name in needed}
-    levels = [name for name in LEVELS if named_target(name).architecture == architecture]
     records = [VERSION_RECORD, *(row.record for row in rows)]
     lines = [
         f"#define MODULE {_literal(module)}",
-        f"#define PLAINEST {_literal(next(iter(levels), architecture.name))}",
+        f"#define PLAINEST {_literal(plainest_level(architecture).name)}",
         f"#define ENTRY_POINTS {' '.join(f'FORWARD({name})' for name in entry_points)}",
         *_array("char *const RECORDS", (f"CPUGATE_MAGIC_ {_literal(each)}" for each in records)),
         f"static const char OTHER_SPELLINGS[] = {_words(sorted(others))};",
@@ -59,6 +58,11 @@ def table_header(
         *_array("Cap CAPS", _caps(needed, architecture, targets)),
     ]
     return "\n".join(lines) + "\n"
+
+
+def plainest_level(architecture: Architecture) -> Target:
+    levels = (each for each in map(named_target, LEVELS) if each.architecture == architecture)
+    return next(levels, None) or named_target(architecture.name)
 
 
 def _feature(row: Feature, spellings: dict[str, str], architecture: Architecture, os: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 import build
 
 from cpugate.build.plan import PlannedBuild
+from cpugate.build.wheel import plainest_imports
 from cpugate.build.wheel.archive import Unpacked, unpack
 from cpugate.build.wheel.environment import (
     CommandFailed,
@@ -55,6 +57,7 @@ class Backend:
         self._step, self._listen = step, listen
         self._python, self._base = project.python.executable, dict(os.environ)
         self._environment: VirtualEnvironment | None = None
+        self._plainest_wheel: Unpacked | None = None
         self._has_requirements = not project.is_isolated
         self.notes: dict[str, None] = {}  # an ordered set
         scripts = os.path.dirname(self._python)  # where pip has put meson, cmake or maturin
@@ -78,6 +81,7 @@ class Backend:
         if guarded := self._toolchain.logged("guarded"):
             names = ", ".join(guarded)
             self.notes[f"taken to be behind the project's own CPU checks: {names}"] = None
+        self._plainest_wheel = wheels[0]
         for number, planned in enumerate(builds[1:], 2):
             self._step(f"building for {planned.name} ({number} of {len(builds)})")
             wheels.append(self._build(planned, builds[0], project_wide))
@@ -94,6 +98,8 @@ class Backend:
         (work / "tmp").mkdir()
         variables = self._toolchain.variables(self._base, planned, plainest, project_wide)
         variables["TMPDIR"] = str(work / "tmp")
+        if self._plainest_wheel and not self._toolchain.runs_here(planned):
+            variables |= self._importing_the_plainest(self._plainest_wheel, work)
 
         def run_hook(
             cmd: Sequence[str],
@@ -111,6 +117,20 @@ class Backend:
             raise BuildError(self._failure(planned, error, work)) from None
         self.notes |= dict.fromkeys(self._toolchain.logged("notes"))
         return unpack(path, unpacked, f"the build for {planned.name}")
+
+    def _importing_the_plainest(self, wheel: Unpacked, work: Path) -> dict[str, str]:
+        """The variables under which the build's Pythons run `plainest_imports`."""
+        copies = {os.path.basename(name): str(wheel.files[name]) for name in binaries_in(wheel)}
+        variables = {plainest_imports.VARIABLE: json.dumps([str(work), copies])}
+        if self._environment:  # a .pth file works even if the build sets PYTHONPATH itself
+            site = self._environment.site_packages
+            shutil.copy(plainest_imports.__file__, site / "_cpugate_imports.py")
+            (site / "_cpugate_imports.pth").write_text("import _cpugate_imports\n")
+            return variables
+        (folder := work / "site").mkdir()
+        shutil.copy(plainest_imports.__file__, folder / "sitecustomize.py")
+        path = filter(None, [str(folder), self._base.get("PYTHONPATH")])
+        return {**variables, "PYTHONPATH": os.pathsep.join(path)}
 
     def _install_requirements(self, builder: build.ProjectBuilder, source: Path) -> None:
         if self._environment and not self._has_requirements:

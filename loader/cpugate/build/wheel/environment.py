@@ -84,6 +84,10 @@ class VirtualEnvironment:
             self._pip = [str(self.python), "-m", "pip"]
             self._run([*self._pip, "uninstall", "--yes", "setuptools"])  # the old one from venv
 
+    @property
+    def site_packages(self) -> Path:
+        return next(self._folder.glob("[lL]ib/**/site-packages"))
+
     def variables(self) -> dict[str, str]:
         """The process's own, as they are once this environment is activated."""
         kept = {n: v for n, v in os.environ.items() if n not in ("PYTHONPATH", "PYTHONHOME")}

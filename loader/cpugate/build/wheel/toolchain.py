@@ -78,6 +78,12 @@ class Toolchain:
             variables.setdefault("CARGO_BUILD_TARGET", host_triple(find_rustc()[:1]))
         return variables
 
+    def runs_here(self, build: PlannedBuild) -> bool:
+        """Whether the build may run what it compiles. A cross build knows not to try."""
+        host = hardware_host()
+        is_cross = host.architecture != self.compiler.architecture
+        return is_cross or build.target is None or build.target.features <= host.features
+
     def logged(self, name: str) -> list[str]:
         """The distinct "notes", or the names of the "guarded" units, of the last build."""
         return sorted(set(wrapper.read_log(str(self._logs), name)))
@@ -106,7 +112,7 @@ class Toolchain:
             features = planned.target.features if planned.target else ()
             return {"flags": planned.cpu_flags, "features": sorted(features)}
 
-        compiler, host = self.compiler, hardware_host()
+        compiler = self.compiler
         renamed = {str(self._scratch): "/cpugate-build", get_include(): "/cpugate-include"}
         first = [f"-ffile-prefix-map={old}={new}" for old, new in renamed.items()]
         if compiler.architecture.isa == "x86":
@@ -117,7 +123,6 @@ class Toolchain:
             rust = rust_flags(build, compiler, find_rustc()) + stamp_arguments(build, compiler)
             rust += [f"--remap-path-prefix={old}={new}" for old, new in renamed.items()]
             rust += [f"-Clink-arg={flag}" for flag in first]
-        is_cross = host.architecture != compiler.architecture
         return {
             "folder": str(self._folder),
             "logs": str(self._logs),
@@ -129,7 +134,7 @@ class Toolchain:
             ],
             "build": described(build),
             "plainest": described(plainest),
-            "runs_here": is_cross or build.target is None or build.target.features <= host.features,
+            "runs_here": self.runs_here(build),
             "project_wide": sorted(project_wide),
             "first_flags": first,
             "stamp_flags": build.stamp_flags,

@@ -25,17 +25,25 @@ from cpugate.containers.wheel import installed_path
 from cpugate.cpu.host import hardware_host
 from cpugate.cpu.target import Target
 from cpugate.errors import Error
+from cpugate.targets.models import LEVELS
+from cpugate.targets.named import named_target
 
 PASSED, FAILED = "passed", "failed"
+Emulator = Callable[[Target], Sequence[str]]  # the words that run a program on a target
 
 
 @dataclass(frozen=True)
 class Trial:
     build: str
-    is_emulated: bool
+    emulated_cpu: str  # empty for a native run
     result: str  # PASSED, FAILED, or why it was not run
     seconds: float | None = None
     output: str = ""  # of a failure
+
+    @property
+    def title(self) -> str:
+        other = f" as {self.emulated_cpu}" * (self.emulated_cpu != self.build)
+        return f"{self.build} under QEMU{other}" if self.emulated_cpu else self.build
 
 
 class Tester:
@@ -49,9 +57,8 @@ class Tester:
         merged: Merged,
         command: str,
         requirements: Sequence[str],
-        emulator: Callable[[Target], Sequence[str]],
+        emulator: Emulator,
     ) -> Iterator[Trial]:
-        """`emulator` gives the words that run a program on a target."""
         self._step("installing the wheel, to test it")
         environment = self._install(merged.path, requirements)
         folder = self._without_installed_packages(merged.path)
@@ -70,13 +77,36 @@ class Tester:
                     target.name, command, folder, {**variables, "CPUGATE_MAX": target.name}
                 )
             else:
-                yield Trial(target.name, False, "this CPU can't run it")
+                yield Trial(target.name, "", "this CPU can't run it")
         try:
-            _emulate(environment, emulator(plainest))
+            cpu = self._lowest_possible(environment, merged, emulator)
+            _emulate(environment, emulator(cpu))
         except Error as error:
-            yield Trial(plainest.name, True, str(error).splitlines()[0])
+            yield Trial(plainest.name, plainest.name, str(error).splitlines()[0])
         else:
-            yield self._run(plainest.name, command, folder, variables, is_emulated=True)
+            variables["CPUGATE_MAX"] = plainest.name
+            yield self._run(plainest.name, command, folder, variables, cpu.name)
+
+    def _lowest_possible(
+        self, environment: VirtualEnvironment, merged: Merged, emulator: Emulator
+    ) -> Target:
+        """The lowest target, unless Python itself or another package needs more."""
+        site, ours = environment.site_packages, _top_level_names(merged.path)
+        tops = {path.relative_to(site).parts[0] for path in site.rglob("*.so")} - ours
+        names = sorted({top.partition(".")[0] for top in tops})
+        code = f"for name in {names}:\n try: __import__(name)\n except ImportError: pass"
+        levels = [named_target(name) for name in LEVELS]
+        plainest = merged.targets[0]
+        above = [t for t in levels if t.arch == plainest.arch and t.features > plainest.features]
+        for cpu in (plainest, *above[:2]):
+            try:
+                probe = [*emulator(cpu), str(environment.python), "-c", code]
+                run_logged(probe, self._listen, self._scratch, environment.variables())
+            except CommandFailed:
+                self._step(f"Python or a dependency can't run on {cpu.name}, so trying a later CPU")
+            else:
+                return cpu
+        return plainest
 
     def _install(self, wheel: Path, requirements: Sequence[str]) -> VirtualEnvironment:
         with zipfile.ZipFile(wheel) as archive:
@@ -96,8 +126,7 @@ class Tester:
         """A copy of the project in which Python can import only the installed code."""
         top = shutil.copytree(self._project.copy, self._scratch / "test-source", symlinks=True)
         folder = top / self._project.subfolder
-        with zipfile.ZipFile(wheel) as archive:
-            names = {installed_path(name).partition("/")[0] for name in archive.namelist()}
+        names = _top_level_names(wheel)
         for path in (
             parent / name
             for parent in (folder, folder / "src")
@@ -115,17 +144,22 @@ class Tester:
         command: str,
         folder: Path,
         variables: dict[str, str],
-        is_emulated: bool = False,
+        emulated_cpu: str = "",
     ) -> Trial:
-        self._step(f"testing {build}{' under QEMU' * is_emulated}")
+        self._step(f"testing {build}{' under QEMU' * bool(emulated_cpu)}")
         shell = ["cmd", "/c"] if os.name == "nt" else ["/bin/sh", "-c"]
         start = time.perf_counter()
         try:
             run_logged([*shell, command], self._listen, folder, variables)
         except CommandFailed as error:
             output = f"{error.output.rstrip()}\n(exit code {error.code})".lstrip()
-            return Trial(build, is_emulated, FAILED, time.perf_counter() - start, output)
-        return Trial(build, is_emulated, PASSED, time.perf_counter() - start)
+            return Trial(build, emulated_cpu, FAILED, time.perf_counter() - start, output)
+        return Trial(build, emulated_cpu, PASSED, time.perf_counter() - start)
+
+
+def _top_level_names(wheel: Path) -> set[str]:
+    with zipfile.ZipFile(wheel) as archive:
+        return {installed_path(name).partition("/")[0] for name in archive.namelist()}
 
 
 def _emulate(environment: VirtualEnvironment, command: Sequence[str]) -> None:
