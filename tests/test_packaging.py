@@ -20,6 +20,7 @@ SHIPPED = """
     py.typed _native.pyi include/cpugate/stamp.h include/cpugate/stamp_macros.h
     include/cpugate/plugin.h include/cpugate/plugin.hpp include/cpugate/signature.hpp
     cmake/cpugate-config.cmake cmake/copy-library.cmake gate/report.schema.json
+    build/chooser/chooser.c build/chooser/system.h include/cpugate/stamp.c
 """
 EXAMPLES = """
 import pickle, sys, cpugate

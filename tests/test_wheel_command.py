@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
 import cpugate
-from support import cli, lacking, other_python, run, tool, write_files
+from support import ROOT, cli, copy_of_checkout, lacking, other_python, run, tool, write_files
 from wheel_support import SHOW, names_in, unpacked
 
 TARGETS = ["--target", "x86-64", "--target", "x86-64-v3"]
@@ -400,3 +401,36 @@ def test_flags_serve_a_plain_cargo_build():
     assert "popcnt" in run(tool("objdump"), "-d", built).stdout
     for target, code in (("qemu64", 1), ("nehalem", 0)):
         assert cli("check", built, "-t", target, "--require-stamp").returncode == code
+
+
+def test_the_recipe_for_cibuildwheel_works_step_for_step(tmp_path):
+    page = (ROOT / "docs/wheels.md").read_text().replace("/tmp/cpugate", str(tmp_path / "tool"))
+    recipe = tomllib.loads(page.split("```toml")[1].split("```")[0])["tool"]["cibuildwheel"][
+        "linux"
+    ]
+    files = with_setuptools(extension(), "import tomli_w", "tomli-w")
+    source = project(files | {"tests/test_it.py": SHOW})
+    copy_of_checkout(source / "third_party/cpugate")
+    # As in its containers: the Python to build for comes first, and it has no cpugate.
+    patchelf = os.environ.get("CPUGATE_TEST_PATCHELF") or tool("patchelf")
+    python, tools = other_python("313"), tmp_path / "bin"
+    tools.mkdir()
+    for name, path in (
+        ("python", python),
+        ("python3.11", os.path.realpath(sys.executable)),
+        ("auditwheel", Path(sys.executable).with_name("auditwheel")),
+        ("patchelf", patchelf),
+    ):
+        (tools / name).symlink_to(path)
+    env = {"PATH": f"{tools}:{os.defpath}", "CFLAGS": "-O0", "CPUGATE_TARGETS": "x86-64 x86-64-v3"}
+    repair = " && ".join(recipe["repair-wheel-command"]).format(dest_dir=tmp_path / "wheelhouse")
+    for step in (recipe["before-all"], repair):
+        run("sh", "-c", step, cwd=source, env=env)
+    (wheel,) = (tmp_path / "wheelhouse").glob("*-cp313-manylinux*")
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--target", "installed", wheel)
+    test = run(
+        python,
+        source / "tests/test_it.py",
+        env={"PYTHONPATH": "installed", "CPUGATE_MAX": "x86-64"},
+    )
+    assert test.stdout == "1\n" and cli("check", wheel, "--target", "x86-64").returncode == 0

@@ -141,15 +141,19 @@ static int take_away_named(Choice *choice, const char *list, Status why) {
 
 static int apply_cap(Choice *choice, const char *value) {
     char name[TEXT_CAPACITY];
-    size_t length = length_until(value, ",");
-    squeeze(name, value, length, "_- \t\r\n");
-    if (!*name && !value[length]) return 1;
-    for (const Cap *cap = CAPS; cap < CAPS + COUNT(CAPS); cap++)
-        if (has_word(cap->names, name)) {
-            for (size_t i = 0; i < COUNT(FEATURES); i++)
-                if (!has_word(cap->features, FEATURES[i].name)) take_away(choice, i, CAPPED);
-            return take_away_named(choice, value + length, CAPPED);
-        }
+    size_t length = 0;
+    /* A build's own target may have commas in its name. In any other, features follow the first. */
+    for (int pass = 0; pass < 2; pass++) {
+        length = length_until(value, pass ? "," : "");
+        squeeze(name, value, length, "_- \t\r\n");
+        if (!*name && !pass) return 1;
+        for (const Cap *cap = CAPS; cap < CAPS + COUNT(CAPS); cap++)
+            if (has_word(cap->names, name)) {
+                for (size_t i = 0; i < COUNT(FEATURES); i++)
+                    if (!has_word(cap->features, FEATURES[i].name)) take_away(choice, i, CAPPED);
+                return take_away_named(choice, value + length, CAPPED);
+            }
+    }
     SAY(choice, "CPUGATE_MAX: unknown target '", ALL), SAY(choice, value, length);
     SAY(choice, "'; the module " MODULE " knows the CPUs of its architecture by name, such as " PLAINEST, ALL);
     return 0;

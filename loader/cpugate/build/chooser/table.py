@@ -110,12 +110,12 @@ def _spellings(isa: str) -> dict[str, str]:
 
 def _caps(needed: frozenset[str], architecture: Architecture, own: Iterable[Target]) -> list[str]:
     targets = {name: named_target(name) for name in (*target_names(), *ALIASES)}
-    targets |= {label_for(target.name): target for target in own}
+    targets |= {name: target for target in own for name in (target.name, label_for(target.name))}
     names: dict[str, set[str]] = {}
     for name, target in targets.items():
         if target.architecture.isa == architecture.isa:
             left = needed & target.features.union(architecture.baseline.split())
-            names.setdefault(" ".join(sorted(left)), set()).add(_squeezed(name, "_-"))
+            names.setdefault(" ".join(sorted(left)), set()).add(_squeezed(name, "_- "))
     caps = [f"{{{_words(sorted(names[left]))}, {_literal(left)}}}" for left in sorted(names)]
     return caps or ['{"", ""}']
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cpugate.build.wheel.archive import Unpacked
 from cpugate.build.wheel.pyinstaller import without_hooks
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
-from cpugate.errors import BuildError
+from cpugate.errors import BuildError, ConfigError
 from cpugate.formats.library import Library
 from cpugate.formats.read import read_file
 from cpugate.gate.chooser_rows import read_rows
@@ -98,12 +99,10 @@ def _target_of(stamped: Sequence[Library], label: str) -> Target:
         has_width = width in (0, target.sve_bits)
         return target.architecture == architecture and needs <= target.features and has_width
 
-    named = list(map(named_target, target_names()))
-    for target in named:
-        if f"{label}-no-".startswith(f"{label_for(target.name)}-no-"):
-            masked = resolve_name(label.replace("-no-", ",-"))
-            if fits(masked):
-                return masked
+    with suppress(ConfigError):
+        if label and fits(labelled := resolve_name(label.replace("-no-", ",-").replace("+", ",+"))):
+            return labelled
+    named = [named_target(name) for name in target_names() if label_for(name) == name]
     for candidates in ([named_target(name) for name in LEVELS], named):
         if fitting := list(filter(fits, candidates)):
             return min(fitting, key=lambda target: len(target.features))
