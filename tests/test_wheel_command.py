@@ -258,12 +258,15 @@ def test_another_python_is_built_for_and_a_crash_under_qemu_leaves_no_wheel():
     # Only the run under QEMU can find this, since no flag shows it and the audit is told to pass.
     stray = KERNEL.replace("return 1;", '__asm__ volatile("vzeroupper"); return 1;')
     source = project(with_setuptools(extension()) | {"kernel.c": stray})
-    child = f"subprocess.check_call([sys.executable, '-c', '{SHOW}'])"
+    child = f"sys.exit(subprocess.call([sys.executable, '-c', '{SHOW}']))"
     test = f'python -c "import subprocess, sys; {child}"'
     done = build(
         source, "--python", python, "--ignore", "*.so", "--test", test, isolated=True, code=1
     )
-    assert "the test failed on x86-64 under QEMU" in done.stderr and "SIGILL" in done.stderr
+    assert (
+        "the test failed on x86-64 under QEMU" in done.stderr
+        and "Illegal instruction" in done.stderr
+    )
     assert re.search(r"x86-64-v3 .* passed", done.stdout)
 
 

@@ -4,7 +4,11 @@ import os
 
 
 def get_include() -> str:
-    """The folder that holds `cpugate/stamp.h`, `cpugate/plugin.h` and `cpugate/plugin.hpp`."""
+    """Find cpugate's C headers.
+
+    Returns:
+        The folder that holds `cpugate/stamp.h`, `cpugate/plugin.h` and `cpugate/plugin.hpp`.
+    """
     return os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
 
 

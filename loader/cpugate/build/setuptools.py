@@ -14,7 +14,10 @@ __all__ = ["MultiExtension", "MultiLibrary", "multi_build"]
 
 
 class MultiExtension(Extension):
-    """An extension module that is built once for each target, and imported as usual."""
+    """An extension module that is built once for each target, and imported as usual.
+
+    It takes `Extension`'s arguments, and `targets` as `multi_build` does.
+    """
 
     def __init__(
         self, name: str, sources: Iterable[str], *args: Any, targets: Sequence[str] = (), **kw: Any
@@ -30,7 +33,18 @@ class MultiLibrary(MultiExtension):
 
 
 def multi_build(extensions: Iterable[Extension], *, targets: Sequence[str] = ()) -> list[Extension]:
-    """Build these once for each target. For what `cythonize` and other helpers have made."""
+    """Build extensions once for each target, such as those that `cythonize` has made.
+
+    Args:
+        extensions: The extensions. They are marked in place.
+        targets: Named CPUs, of any architectures. The default is the compiler's levels.
+
+    Returns:
+        The same extensions, as a list for `ext_modules`.
+
+    Raises:
+        TypeError: `targets` is one string, not a list.
+    """
     if isinstance(targets, str):
         raise TypeError(f"targets is a list of names: write targets=[{targets!r}]")
     marked = list(extensions)

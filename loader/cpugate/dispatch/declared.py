@@ -49,7 +49,11 @@ class Op:
             raise
 
     def externalize(self) -> dict[str, Any]:
-        """The plain JSON from which a factory builds an equal operator."""
+        """The plain JSON from which a factory builds an equal operator.
+
+        Raises:
+            SchemaError: An attribute is not plain JSON.
+        """
         try:
             attributes = json.loads(json.dumps(self.attributes, allow_nan=False))
         except (TypeError, ValueError) as error:
@@ -65,7 +69,18 @@ class Op:
 
 
 def declare(name: str) -> Callable[[Class], Class]:
-    """Name an operator class. Its `schema` and its static `reference` are registered at once."""
+    """Declare a subclass of `Op` as an operator.
+
+    Args:
+        name: The operator's name, such as "demo::twice".
+
+    Returns:
+        A class decorator. It registers the class's `schema` and static `reference`, if it has them.
+
+    Raises:
+        SchemaError: The schema is wrong, the reference does not fit it, or either contradicts an
+            earlier declaration or a plugin.
+    """
     if not isinstance(name, str) or not name:
         raise SchemaError('declare takes the name, as in @cpugate.declare("demo::twice")')
     caller = sys._getframe(1)

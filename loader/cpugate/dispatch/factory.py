@@ -52,7 +52,18 @@ _factories: WeakKeyDictionary[type | ModuleType, OpFactory] = WeakKeyDictionary(
 
 
 def op_factory(container: type | ModuleType) -> OpFactory:
-    """The factory of the declared classes in a class or a module, made at the first request."""
+    """Get the factory of the operator classes that are declared in a class or a module.
+
+    Args:
+        container: The class or module. Nested classes are searched too.
+
+    Returns:
+        A callable that takes an operator's external form, and gives an `Op`, or None if the name
+        is not one of its own. The same container always gives the same factory.
+
+    Raises:
+        SchemaError: Two classes have one name, or one can't be built from attributes.
+    """
     if not isinstance(container, type | ModuleType):
         raise SchemaError(f"a factory is made from a class or a module, not from {container!r}")
     with LOCK:

@@ -52,7 +52,11 @@ class Profiler(Observer):
         )
 
     def save_chrome_trace(self, path: str | os.PathLike[str]) -> None:
-        """For chrome://tracing and Perfetto."""
+        """Write the events to the file `path`, for chrome://tracing and Perfetto.
+
+        Raises:
+            OSError: The file can't be written.
+        """
         events = [
             {
                 "name": event.name,
