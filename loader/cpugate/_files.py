@@ -1,4 +1,4 @@
-"""Read files that may hold anything. None is mapped: if it shrank, we would die of SIGBUS."""
+"""Read untrusted files. `mmap` is avoided, since a file that shrinks would cause SIGBUS."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from cpugate.errors import FileError, IncompatibleError
 MAX_NAME_BYTES = 65536
 MAX_SETTINGS_BYTES = 1 << 20
 Identity = tuple[int, int, int, int, int]
-# How often file systems' clocks tick: those that store fractions of a second, and the others.
+# Time stamp resolution, for file systems with and without fractions of a second.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 
@@ -25,7 +25,7 @@ def identity(status: os.stat_result) -> Identity:
 
 
 def is_settled(status: os.stat_result) -> bool:
-    """Whether any further change would alter `identity`. One within the same tick would not."""
+    """Whether the last change is over one clock tick old, so that the next alters `identity`."""
     changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
     tick = _FINE_TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS
     return abs(time.time_ns() - changed) > tick
@@ -41,17 +41,17 @@ def cause(error: BaseException) -> str:
 
 
 def raise_if_exhausted(error: BaseException) -> None:
-    """Stop a load that ran out of descriptors or memory. That says nothing about the file."""
+    """Raise if `error` means no descriptors or memory are left, so the file is not blamed."""
     import errno
 
-    # By text, because `dlopen` gives no error number.
+    # Compare messages, because `dlopen` gives no error number.
     texts = tuple(map(os.strerror, (errno.EMFILE, errno.ENFILE, errno.ENOMEM)))
     if isinstance(error, MemoryError) or cause(error).endswith(texts):
         raise IncompatibleError(f"nothing can be loaded at the moment: {cause(error)}") from error
 
 
 def damage(error: Exception) -> str:
-    """The header libraries raise all sorts of errors on bytes that make no sense."""
+    """The message for a parse failure. Third-party parsers raise any exception on bad input."""
     return ("" if isinstance(error, FileError | OSError) else "damaged: ") + cause(error)[:300]
 
 
@@ -93,12 +93,12 @@ class Region(Frozen):
         return Region(self.file, self.start + offset, size)
 
     def read(self, offset: int, size: int, what: str = "a table") -> bytes:
-        """Exactly these bytes."""
+        """Read exactly `size` bytes, or raise FileError."""
         self.part(offset, size, what)
         return self.peek(offset, size)
 
     def peek(self, offset: int, size: int) -> bytes:
-        """As many of these bytes as lie in the region."""
+        """Read up to `size` bytes, stopping at the end of the region."""
         size = min(size, self.size - offset)
         if size <= 0 or offset < 0:
             return b""

@@ -6,7 +6,7 @@ import os
 LOCK = _thread.RLock()
 
 if hasattr(os, "register_at_fork"):
-    # A child must not inherit half a registration, nor a lock whose owner is gone.
+    # Hold the lock across fork, or the child could inherit it locked, in mid-registration.
     os.register_at_fork(
         before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )

@@ -6,7 +6,7 @@ import os
 
 
 def printable(text: str) -> str:
-    """One line with no control characters, so that a file's text can't steer a terminal."""
+    """Escape newlines and control characters, so that a file's text can't control a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -1,6 +1,6 @@
 """The operators of all plugins, as `cpugate.ops.<namespace>.<operator>(...)`."""
 
-# Any name here would hide the namespace of that name, so each begins with an underscore.
+# Globals start with an underscore, or they would hide a plugin namespace of the same name.
 from cpugate.discovery.operators import Namespace as _Namespace
 from cpugate.discovery.operators import namespace_named as _namespace_named
 

@@ -1,4 +1,4 @@
-/* Checks an array against its parameter, and lends its memory to the call. */
+/* Checks an array against its parameter, and passes its memory to the call without a copy. */
 #include "binder.h"
 
 static int kind_of_letter(char letter) {
@@ -11,7 +11,7 @@ static int kind_of_letter(char letter) {
     }
 }
 
-/* Python compares the dtypes. The format that it last accepted is kept, to skip that next time. */
+/* A Python helper compares the dtypes. The last accepted buffer format is cached, to skip that call. */
 static int check_struct(const Binder *binder, Parameter *parameter, PyObject *object, const char *format,
                         Py_ssize_t itemsize) {
     int is_known;

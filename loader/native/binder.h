@@ -21,7 +21,7 @@ typedef struct {
 /* One parameter, or the result. The objects are borrowed from the binder's `description`. */
 typedef struct {
     PyObject *name, *text, *fallback;
-    /* Python's part, or NULL. For an argument: converts it before the kind's own rules apply.
+    /* A Python callable, or NULL. For an argument: converts it before the C checks run.
      * For a result: allocates an array, or converts a struct's bytes. */
     PyObject *helper;
     PyObject *accepts_format; /* for struct elements: judges a buffer */
@@ -31,7 +31,7 @@ typedef struct {
     long long minimum;
     unsigned long long maximum;
     int holds_pointers; /* its elements, or what it points to, are pointers */
-    int written, rank; /* an integer that gives a dimension has that one dimension */
+    int written, rank; /* an integer parameter that sets a dimension has rank 1 */
     Dimension dimensions[MAX_RANK];
 } Parameter;
 
@@ -96,7 +96,7 @@ int refuse_with_cause(const Binder *binder, const Parameter *parameter);
 int check_dimension(const Binder *binder, const Parameter *parameter, Frame *frame, int axis,
                     int64_t extent);
 
-/* The usual cases of check_dimension, inline: a plain name that is new, or has this extent. */
+/* Fast path of check_dimension: a name with no factor, which is unset or already has this extent. */
 static inline int agree_on_dimension(const Binder *binder, const Parameter *parameter, Frame *frame,
                                      int axis, int64_t extent) {
     int name = parameter->dimensions[axis].name;
@@ -120,7 +120,7 @@ int bind_array(const Binder *binder, Parameter *parameter, Frame *frame, PyObjec
                cpugate_array *array);
 
 /* ndarray.c: bind_ndarray takes an exact ndarray that passes every check. For any other it returns
- * NOT_BOUND, and the buffer protocol decides and words the error. */
+ * NOT_BOUND, and the caller falls back on the buffer protocol, which reports any error. */
 enum { NOT_BOUND = 1 };
 int bind_ndarray(const Binder *binder, const Parameter *parameter, Frame *frame, PyObject *object,
                  cpugate_array *array);

@@ -166,7 +166,7 @@ static PyObject *dispatch(Operator *op, const char *method, PyObject *const *arg
 
 static int needs_dispatcher(PyObject *check) {
     PyObject *answer = PyObject_CallNoArgs(check);
-    Py_XDECREF(answer); /* only its identity is used, and False outlives us */
+    Py_XDECREF(answer); /* safe: the pointer is only compared with Py_False */
     return answer ? answer != Py_False : -1;
 }
 
@@ -182,7 +182,7 @@ static PyObject *operator_call(PyObject *self, PyObject *const *args, size_t nar
     return dispatch(op, "_call_after_decline", args, nargsf, keywords);
 }
 
-/* Operator(dispatcher). The registry keeps both for good, so their cycle needs no collector. */
+/* Operator(dispatcher). The registry never frees either, so their cycle needs no GC support. */
 static PyObject *operator_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *dispatcher;
     if (!PyArg_ParseTuple(args, "O", &dispatcher)) return NULL;

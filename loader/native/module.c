@@ -16,7 +16,7 @@ static int traverse(PyObject *module, visitproc visit, void *arg) {
     return 0;
 }
 
-/* Every instance keeps its type alive, and so the module: none can see the state cleared. */
+/* Instances keep their type, and so the module, alive. No instance can outlive this state. */
 static int clear(PyObject *module) {
     State *state = PyModule_GetState(module);
     state->call_check = NULL;

@@ -10,13 +10,14 @@
 /* What one interpreter's copy of the module keeps. */
 typedef struct {
     PyObject *argument_error, *kernel_error, *binder_type, *kernel_type;
-    /* While any observer or limit exists: asked before each call whether Python must take it. */
+    /* Set while any observer or limit exists. Returns whether a call must go through the dispatcher. */
     PyObject *call_check;
     PyObject *kept_check; /* owns that function, which another thread may still be calling */
-    PyTypeObject *ndarray_seen, *ndarray; /* NumPy's array type; the same, if we know its ABI */
+    /* NumPy's array type, once seen. `ndarray` is set only if its ABI version is supported. */
+    PyTypeObject *ndarray_seen, *ndarray;
 } State;
 
-/* For what threads share without a GIL. */
+/* Access to pointers that threads share; atomic in free-threaded builds. */
 #ifdef Py_GIL_DISABLED
 #define LOAD_POINTER(place) _Py_atomic_load_ptr_acquire(&(place))
 #define STORE_POINTER(place, value) _Py_atomic_store_ptr_release(&(place), (value))

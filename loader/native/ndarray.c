@@ -100,7 +100,7 @@ int require_unmasked(PyObject *object) {
         PyErr_Clear();
         return 0;
     }
-    /* By bytes, since the mask of an array of structs has no any(). */
+    /* Scan the mask's bytes, since any() does not work on the mask of a structured array. */
     PyObject *bytes = PyObject_CallMethod(mask, "tobytes", NULL);
     Py_DECREF(mask);
     if (!bytes) return -1;

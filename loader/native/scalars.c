@@ -29,7 +29,7 @@ static int bind_integer(const Binder *binder, const Parameter *parameter, Frame 
     return parameter->rank ? agree_on_dimension(binder, parameter, frame, 0, small) : 0;
 }
 
-/* NumPy's complex numbers and strings convert to float, though Python's refuse. */
+/* Detects NumPy's complex and string scalars, which convert to float although Python's do not. */
 static int is_not_real(PyObject *object) {
     Py_buffer view;
     if (PyComplex_Check(object) || PyUnicode_Check(object) || PyBytes_Check(object)) return 1;
@@ -43,7 +43,7 @@ static int is_not_real(PyObject *object) {
     return found;
 }
 
-/* Converts as float() does, but refuses what would lose more than its last digits. */
+/* Converts as float() does, but rejects a value that would change by more than rounding. */
 static int read_real(PyObject *object, double *number) {
     int is_builtin = PyFloat_Check(object) || PyLong_Check(object);
     if (!is_builtin && is_not_real(object)) {
@@ -75,7 +75,7 @@ static int bind_float(const Binder *binder, const Parameter *parameter, PyObject
 int bind_scalar(const Binder *binder, const Parameter *parameter, Frame *frame, PyObject *object,
                 cpugate_value *value) {
     if (parameter->kind == FLOAT_KIND) return bind_float(binder, parameter, object, value);
-    /* NumPy's booleans are no integers. */
+    /* Unlike Python's bool, numpy.bool is not an integer type. */
     if (parameter->kind == BOOLEAN_KIND && !strncmp(Py_TYPE(object)->tp_name, "numpy.bool", 10))
         object = PyObject_IsTrue(object) ? Py_True : Py_False;
     return bind_integer(binder, parameter, frame, object, value);

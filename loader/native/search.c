@@ -33,8 +33,8 @@ static Py_ssize_t read_at(Py_ssize_t handle, char *buffer, Py_ssize_t size, int6
 }
 
 /* Wherever a needle starts, its bytes 2-3 or its bytes 3-4 lie at an even offset. So one load
- * and two 16-bit comparisons clear a whole vector. A sieve covers the needles that start in
- * `block`, and reads four bytes past it: the last start is odd, so its pair follows the others. */
+ * and two 16-bit comparisons can rule out a whole vector. A sieve returns whether a needle may
+ * start in `block`. It reads four bytes past the block, for a needle that starts at its last byte. */
 typedef int (*Sieve)(const char *block, uint16_t even, uint16_t odd);
 
 #ifdef __GNUC__

@@ -49,7 +49,7 @@ void dequantise(array<const int8_t> q, Affine map, result<float> x) {
 // The sum of `Product` over pairs of bytes.
 template <class Byte, int32_t Product(Byte, Byte)> struct Dot {
     int64_t operator()(array<const Byte> a, array<const Byte> b) const {
-        constexpr int64_t block = 1 << 16;  // so many products fit in 32 bits
+        constexpr int64_t block = 1 << 16;  // the sum of this many products fits in 32 bits
         int64_t total = 0;
         for (int64_t start = 0; start < a.size(); start += block) {
             int32_t sum = 0;

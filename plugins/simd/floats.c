@@ -15,7 +15,7 @@ SPECIALISED floats accumulate(enum term term, floats a, floats b, floats sum) {
     return multiply_add(a, b, sum);
 }
 
-/* One vector from `at` on, of which any part may lie past the end. */
+/* Handles one vector at index `at`, which may lie partly or wholly past the end. */
 SPECIALISED floats finish(enum term term, const float *a, const float *b, size_t at, size_t n,
                           floats sum) {
     if (at >= n) return sum;

@@ -18,7 +18,7 @@ static int axpy(cpugate_call *call) {
     cpugate_array x = call->arguments[1].array, y = call->arguments[2].array;
     uintptr_t from = (uintptr_t)x.data, to = (uintptr_t)y.data;
     uintptr_t apart = from < to ? to - from : from - to;
-    /* The answer would depend on the width of the build's vectors. */
+    /* With partial overlap, the result would depend on the build's vector width. */
     if (apart && apart < (size_t)x.length * sizeof(float))
         return cpugate_fail(call, "x and y overlap in part; pass a copy of x");
     simd_axpy(call->arguments[0].f32, x.data, y.data, (size_t)x.length);

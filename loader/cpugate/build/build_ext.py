@@ -22,11 +22,11 @@ from cpugate.errors import Error
 if TYPE_CHECKING:
     from setuptools.command.build_ext import build_ext as Base
 else:
-    Base = object  # the project's own class comes next in the order of resolution
+    Base = object  # at run time the project's own build_ext follows this mixin in the MRO
 
 
 class BuildsForEachTarget(Base):
-    _made: dict[str, list[str]]  # the names of the files that each extension gave
+    _made: dict[str, list[str]]  # the output file names, by extension name
     _stand_ins: dict[str, str] = {}
 
     def build_extensions(self) -> None:
@@ -87,7 +87,7 @@ class BuildsForEachTarget(Base):
             vars(command)["get_export_symbols"] = lambda library: library.export_symbols
         path = usual.with_name(planned.file_name(stem, f".{suffix}"))
         vars(command)["get_ext_fullpath"] = lambda _name: str(path)
-        # One level for each "..", or a source outside the project would share its object.
+        # Nest one folder for each ".." in a source path, or all targets would share its object.
         depth = max((Path(source).parts.count("..") for source in ext.sources), default=0)
         command.build_temp = os.path.join(self.build_temp, ext.name, planned.label, *"_" * depth)
         # The file under the usual name may be a chooser, which would look up to date.
@@ -105,7 +105,7 @@ class BuildsForEachTarget(Base):
     def _make_importable(
         self, ext: Extension, compiler: Compiler, builds: list[PlannedBuild], paths: list[Path]
     ) -> list[Path]:
-        """Write the chooser, unless the project has a `.py` file of that name to choose."""
+        """Write the chooser, unless the project chooses a build in its own `<module>.py`."""
         targets = [each.target for each in builds if each.target]
         if _is_plain_library(ext) or not targets:
             return []
@@ -122,7 +122,7 @@ class BuildsForEachTarget(Base):
         package, _, stem = self.get_ext_fullname(name).rpartition(".")
         build_py: Any = self.get_finalized_command("build_py")
         own = Path(build_py.get_package_dir(package), f"{stem}.py")
-        # Cython compiles `.py` files too, and those choose nothing.
+        # A `.py` file that Cython compiles is the module's source, not a chooser.
         is_source = any(
             Path(each).with_suffix(".py").resolve() == own.resolve() for each in sources
         )

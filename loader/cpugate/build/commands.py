@@ -41,7 +41,7 @@ def cxx_beside(command: Sequence[str]) -> tuple[str, ...]:
 
 
 def commands(recipe: Recipe, ours: Sequence[str], output: str) -> list[list[str]]:
-    """The steps that write `output`. They may litter its folder."""
+    """The commands that build `output`. They may leave temporary files in its folder."""
     if recipe.compiler.msvc_syntax:
         return [_msvc_command(recipe, ours, output)]
     compiler = recipe.compiler

@@ -1,4 +1,4 @@
-"""A C compiler, and what it says that a set of flags would need."""
+"""Identify a C compiler, and ask it which CPU features a set of flags enables."""
 
 from __future__ import annotations
 
@@ -79,14 +79,14 @@ def identify(command: Sequence[str], flags: Sequence[str] = ()) -> Compiler:
 
 
 def find_command(text: str | None) -> list[str]:
-    """The compiler that `text` names; else $CC, or `cc`, or `cl` beside a Python built with it."""
+    """The compiler that `text` names; else $CC; else `cc`, or `cl` on Windows."""
     usual = "cl" if sysconfig.get_platform().startswith("win") else "cc"
     text = (text or os.environ.get("CC", "")).strip() or usual
     return [text] if os.path.isfile(text) else split(text, "the compiler's command")
 
 
 def split(text: str, what: str) -> list[str]:
-    """Words, as the shell would make them."""
+    """Split `text` as a shell would. `what` names it in the error message."""
     try:
         return shlex.split(text.replace("\\", "\\\\") if os.name == "nt" else text)
     except ValueError as error:

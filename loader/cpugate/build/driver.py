@@ -84,7 +84,7 @@ def _prepare(
     languages = {"CXXFLAGS" if source.endswith(CXX) else "CFLAGS" for source in sources}
     variables = environment_flags("CPPFLAGS", *sorted(languages), "LDFLAGS")
     compiler = identify(command, [*flatten(variables), *flags])
-    # $CXX belongs with $CC. Beside --cc it may be for another architecture.
+    # Ignore $CXX if --cc is given, since the two may be for different architectures.
     cxx = cxx or (None if cc else os.environ.get("CXX", "").strip())
     given = {**variables, "the compiler's command": command[1:], "the flags after --": flags}
     planned_builds = plan(

@@ -1,6 +1,6 @@
 """Several CPU builds from one setuptools extension.
 
-Every setuptools build in the environment imports this module, so it imports next to nothing.
+Every setuptools build in the environment imports this module, so keep its imports few.
 """
 
 from __future__ import annotations

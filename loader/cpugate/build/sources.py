@@ -1,4 +1,4 @@
-"""The source files that a user's words mean."""
+"""Expand the files and folders given to `cpugate build` into a list of source files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-# CMake has no command that copies a target.
+# Copies a library target property by property, since CMake has no command for that.
 
 # Adds the library <original>.<label>. Where it links one of `rebuilt`, it links that one's copy.
 function(_cpugate_copy_library original label rebuilt)
@@ -74,7 +74,7 @@ function(_cpugate_copy_properties original copy)
   endif()
 endfunction()
 
-# What a library of another directory gets from add_definitions and CMAKE_<LANG>_FLAGS there.
+# Copies the add_definitions and CMAKE_<LANG>_FLAGS of the directory that defines the original.
 function(_cpugate_copy_directory_settings original copy)
   get_target_property(home "${original}" SOURCE_DIR)
   get_directory_property(definitions DIRECTORY "${home}" COMPILE_DEFINITIONS)
@@ -99,7 +99,7 @@ function(_cpugate_copy_sources original copy)
         get_filename_component(path "${source}" ABSOLUTE BASE_DIR "${binary_home}")
       endif()
       set(source "${path}")
-      # A file's properties belong to a directory.
+      # Source file properties are scoped to a directory, so copy them into this one.
       foreach(property COMPILE_DEFINITIONS COMPILE_FLAGS COMPILE_OPTIONS HEADER_FILE_ONLY
           INCLUDE_DIRECTORIES LANGUAGE GENERATED)
         get_property(value SOURCE "${source}" TARGET_DIRECTORY "${original}" PROPERTY ${property})

@@ -27,7 +27,7 @@ function(cpugate_add_builds library)
   foreach(option PYTHON_MODULE DESTINATION TARGETS REBUILD)
     set_property(TARGET "${library}" PROPERTY CPUGATE_${option} "${arg_${option}}")
   endforeach()
-  # At the end of the directory, so that the copies get what later lines add to the library.
+  # Defer to the end of the directory, so that the copies get what later lines add to the library.
   cmake_language(EVAL CODE "cmake_language(DEFER CALL _cpugate_add_builds [[${library}]])")
 endfunction()
 
@@ -89,7 +89,7 @@ function(_cpugate_add_builds library)
       install(PROGRAMS "${folder}/${chooser}" DESTINATION "${arg_DESTINATION}")
     endif()
   endif()
-  # Builds for CPUs that are no longer targets would be shipped, and might be chosen.
+  # Remove builds for CPUs that are no longer targets, or they would be shipped and might be chosen.
   add_custom_target("${library}.finish" ALL VERBATIM ${write_chooser}
     COMMAND ${helper} prune "--folder=${folder}" ${keep})
   add_dependencies("${library}.finish" ${shared})

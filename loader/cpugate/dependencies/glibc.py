@@ -50,18 +50,21 @@ _NAMED_HWCAPS = 1 << 30  # in the high word of an entry's `hwcap`
 
 
 def platform(target: Target) -> str:
-    """What $PLATFORM stands for."""
+    """The value of $PLATFORM in a search path."""
     return next(iter(_supported(_PLATFORMS, target)), target.arch)
 
 
 def library_folders(target: Target) -> list[str]:
-    """What $LIB stands for on Debian, on Red Hat, and on Arch."""
+    """The values of $LIB on Debian, on Red Hat, and on Arch."""
     multiarch = _MULTIARCH.get(target.arch, f"{target.arch}-linux-gnu")
     return [f"lib/{multiarch}", *["lib64"] * (target.architecture.bits == 64), "lib"]
 
 
 def subfolders(target: Target) -> list[str]:
-    """Searched within every folder, before the folder itself. An unknown version has both kinds."""
+    """The subfolders that glibc tries before each search folder itself, best first.
+
+    If the glibc version is unknown, both the glibc-hwcaps and the legacy ones are included.
+    """
     version = target.system.libc_version or LEGACY_UNTIL
     found = [
         f"glibc-hwcaps/{name}" for name in _supported(_HWCAPS, target) if version >= HWCAPS_FROM

@@ -26,7 +26,7 @@ _MUSL_DEFAULT = b"/lib:/usr/local/lib:/usr/lib"
 def places(
     name: str, chain: Sequence[Binary], search: LibrarySearch, target: Target, only_bundled: bool
 ) -> Iterator[Place]:
-    """Where `chain[0]` may find `name`. `chain` goes on with the binaries that loaded it."""
+    """The paths at which `chain[0]` looks for `name`. The rest of `chain` is what loaded it."""
     user, root = chain[0], chain[-1]
     elf = None
     if root.library.format == ELF:
@@ -40,7 +40,7 @@ def places(
     if not only_bundled:
         yield from ((path, False) for path in search.namesakes(name, user))
     if elf and "/" not in name and not target.is_host:
-        # This machine's LD_LIBRARY_PATH is not the target's, so it only fills gaps.
+        # The target may not share this machine's LD_LIBRARY_PATH, so search that last.
         yield from elf.in_library_path()
 
 
@@ -58,7 +58,7 @@ class _ElfLoader:
         raise NotImplementedError
 
     def _with_program(self, only_bundled: bool) -> Iterator[Binary]:
-        """The chain, and then the program that opens its root."""
+        """The binaries of `chain`, then the executable that would load them, if known."""
         yield from self.chain
         if not only_bundled and self.chain[-1].library.kind != EXECUTABLE:
             yield from filter(None, [self.search.program(self.target)])
@@ -111,7 +111,7 @@ class _Glibc(_ElfLoader):
                 yield _substituted(self.search.located(text), {**tokens, "LIB": lib})
 
     def _values_of_lib(self) -> list[str]:
-        """$LIB is the folder of the system's own libc. Of another system it may be any of these."""
+        """$LIB is the folder that holds libc. If that is unknown, return every usual value."""
         known = glibc.library_folders(self.target)
         paths = self._cached("libc.so.6") if self.search.has_system(self.target) else []
         homes = [os.path.dirname(path).removeprefix("/usr")[1:] for path in paths]
@@ -129,10 +129,10 @@ class _Musl(_ElfLoader):
             return
         if target.is_host:
             yield from self.in_library_path()
-        # Unlike glibc, it lets RUNPATH too serve the dependencies of dependencies.
+        # Unlike glibc, musl also searches RUNPATH for indirect dependencies.
         for owner in self._with_program(only_bundled):
             texts = owner.library.linkage.runpath or owner.library.linkage.rpath
-            # Any token but $ORIGIN makes it ignore the whole path.
+            # musl ignores the whole path if it has any token other than $ORIGIN.
             if not any("$" in _substituted(text, {"ORIGIN": ""}) for text in texts):
                 origin = {"ORIGIN": _origin(owner, search)}
                 folders = [_substituted(search.located(text), origin) for text in texts]
@@ -170,7 +170,7 @@ def _substituted(text: str, values: Mapping[str, str]) -> str:
 
 
 def _origin(binary: Binary, search: LibrarySearch) -> str:
-    """Linux follows a link to a program, but not one to a library. macOS follows both."""
+    """The binary's folder. Linux resolves symlinks for executables only; macOS always does."""
     follows = binary.library.kind == EXECUTABLE or binary.library.format == MACH_O
     return os.path.dirname(search.followed(binary.path) if follows else binary.path) or "."
 

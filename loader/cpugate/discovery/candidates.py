@@ -77,7 +77,7 @@ def _of_module(name: str) -> list[Candidate]:
 def _of_namespace(name: str, by_operator: dict[str, list[Catalog]]) -> list[Candidate]:
     operators = sorted(each for each in by_operator if each.startswith(f"{name}::"))
     found = [c for each in operators for c in _of_resolution(resolve(each, by_operator[each]))]
-    # A file that is chosen for any of the operators is chosen.
+    # Report each file once, with its best outcome over all of the operators.
     best: dict[str, Candidate] = {}
     for each in sorted(found, key=lambda each: FATES.index(each.fate)):
         best.setdefault(each.path, each)

@@ -1,4 +1,4 @@
-"""Which files of one folder name which operators. Callers must hold `LOCK`."""
+"""An index of the operators that each file of a folder defines. Callers must hold `LOCK`."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class Catalog:
     def plugins_with(self, operator: str, target: Target) -> Plugins:
         families = self._families_with(operator)
         if families not in self._plugins:
-            # A plugin registers all of its operators or none, so a clash over any of them counts.
+            # Registration is all or nothing, so look for clashes over the plugin's other operators.
             theirs = {each for name in self._members(families) for each in self.operators[name]}
             rivals = {family for each in theirs for family in self._families_with(each)}
             members = {family: self._members([family]) for family in rivals}
@@ -114,7 +114,7 @@ class Catalog:
 
 
 class Plugins:
-    """The stamps of the families that name an operator. All of their operators share it."""
+    """The stamps of the families that define an operator. Their other operators reuse it."""
 
     def __init__(
         self, folder: str, own: tuple[str, ...], members: dict[str, list[str]], target: Target

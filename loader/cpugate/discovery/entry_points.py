@@ -19,7 +19,7 @@ _found: list[tuple[str, str]] = []
 
 
 def installed_folders() -> list[tuple[str, str]]:
-    """Each folder with the words "the package NAME", in the order of the packages' names."""
+    """Pairs of a plugin folder and its origin ("the package NAME"), sorted by package name."""
     global _read_at, _found
     # Installing a package changes the modification time of the folder that it goes to.
     now = [(entry, os.stat(entry).st_mtime_ns) for entry in _search_path()]
@@ -66,7 +66,7 @@ def _read(search_path: list[str]) -> list[tuple[str, str]]:
 
 
 def _metadata_folders(site: str) -> list[str]:
-    """Each with its final separator."""
+    """The .dist-info and egg-info paths in `site`, each ending in a path separator."""
     try:
         names = os.listdir(site)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Which source serves a name. Loading, `cpugate ops` and `cpugate why` all read the result.
+"""Decide which plugin folder provides a name, for loading, `cpugate ops` and `cpugate why`.
 
 Callers must hold `LOCK`.
 """
@@ -46,13 +46,13 @@ class OperatorBuilds(Builds):
 
 
 class Resolution:
-    """The sources of a name, in order. Each is judged only when its turn comes."""
+    """The folders that may provide a name, in search order. Each is judged lazily."""
 
     def __init__(
         self, catalogs: Callable[[], Iterable[Catalog]], judge: Callable[[Catalog], Builds]
     ) -> None:
         self._catalogs, self._judge = catalogs, judge
-        self.judged: dict[str, tuple[str, Builds]] = {}  # by folder: who named it, and its builds
+        self.judged: dict[str, tuple[str, Builds]] = {}  # by folder: its origin and its builds
 
     def next_winner(self) -> Builds | None:
         """The first source that has a compatible build or a clash; at each later call, the next.

@@ -57,7 +57,7 @@ def _kept_catalogs(name: str) -> Iterator[Catalog]:
     for folder, origin in _named_folders():
         yield _current_catalog(folder, origin, name)
     for folder, origin in _installed_folders():
-        # Packages may be many, so one that lacked the name is looked at again only after a miss.
+        # To save `stat` calls, recheck a package that lacked the name only if no source has it.
         if folder not in _catalogs or name in _catalogs[folder]:
             yield _current_catalog(folder, origin, name)
 

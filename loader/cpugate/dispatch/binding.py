@@ -1,6 +1,6 @@
-"""A schema in the form that the C call path reads. loader/native/binder.h has the other half.
+"""Convert a schema to the tables that the C call path reads; see loader/native/binder.h.
 
-Arrays and primitives are tested for first, since naming another class of `types` imports it.
+`isinstance` checks try arrays and primitives first, because `types` imports the others lazily.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ def make_binder(schema: Schema, parameters: tuple[Parameter, ...] | None = None)
 
 
 class _Row:
-    """One `Parameter` of binder.h. `read_parameter` takes these attributes in their order."""
+    """One `Parameter` of binder.h. `read_parameter` depends on the attributes' order."""
 
     def __init__(self, name: str, kind: Type | Array | None, names: list[str]) -> None:
         self.name, self.text = name, str(kind)
@@ -47,7 +47,7 @@ class _Row:
         elif kind is None:
             pass
         elif not isinstance(kind, Primitive) and isinstance(kind, types.Pointer):
-            # C's pointers say nothing of writing, so the memory must allow it.
+            # Pointer types have no `const`, so require writable memory.
             self.kind, self.written, self.maximum = BITS if kind.to_bits else POINTER, True, 1
             if isinstance(kind.pointee, types.Tensor):
                 self.maximum = kind.pointee.length
@@ -76,7 +76,7 @@ class _Row:
 
 
 def _helper(name: str, kind: Type) -> Any:
-    """A function of `values`, bound to a type. Most schemas need none, and skip the import."""
+    """`values.<name>` with `kind` bound. Imported late, since most schemas need no helper."""
     from functools import partial
 
     from cpugate.dispatch import values

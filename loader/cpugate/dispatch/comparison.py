@@ -1,4 +1,4 @@
-"""Run all of an operator's kernels on the same made-up arguments: timed, and compared."""
+"""Time an operator's kernels on the same generated arguments, and compare their results."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from cpugate.errors import ConfigError, KernelError
 from cpugate.types import Pointer, QuantInt, Schema, Type
 from cpugate.types.schema import Array, Parameter
 
-# Builds add in different orders, so floats agree only to so many digits, by their size in bytes.
+# Relative tolerance by float size in bytes. Builds sum in different orders, so results differ.
 _TOLERANCES = {2: 1e-2, 4: 1e-4, 8: 1e-10}
 _ROUNDS, _SECONDS_A_ROUND = 5, 0.01
 
@@ -59,7 +59,7 @@ def _made_up(parameter: Parameter, extents: Mapping[str, int], random: Any) -> A
     if isinstance(kind, Array):
         shape = [extents.get(each.name, 1) * each.factor for each in kind.dimensions]
         return _filled(np.zeros(shape, kind.element.dtype), random)
-    # A lone number is often a count, a scale or a divisor, for which 1 is safe.
+    # A scalar is often a count, a scale or a divisor, for which 1 is safe.
     return 0 if kind == QuantInt(1) else np.ones((), kind.dtype)[()]
 
 
@@ -85,7 +85,7 @@ def _filled(array: Any, random: Any) -> Any:
 def compare(
     schema: Schema, kernels: Mapping[str, Callable[..., Any]], arguments: list[Any]
 ) -> list[Trial]:
-    """Each kernel against the last that answers: the reference, or else the plainest build."""
+    """Compare each kernel with the last that returns a result: the reference or plainest build."""
     written = [
         i for i, p in enumerate(schema.parameters) if isinstance(p.type, Array) and p.type.written
     ]

@@ -37,7 +37,7 @@ class Op:
         pass
 
     def __call__(self, /, *args: object, **keywords: object) -> Any:
-        """Call the operator. An attribute that its schema names stands in for that argument."""
+        """Call the operator. An omitted argument is taken from the attribute of the same name."""
         try:
             operator = public_operator(self.name)
             open_names = [each.name for each in operator.schema.parameters[len(args) :]]

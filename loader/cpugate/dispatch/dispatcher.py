@@ -1,4 +1,4 @@
-"""An operator's kernels by key, and every call that the C path does not take by itself."""
+"""Choose among an operator's kernels, for the calls that the C fast path can't handle."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Dispatcher:
     ) -> None:
         """`builds` are best first. If none of them loads, `next_source` gives more to try.
 
-        `explain` words the error when no build serves. It gets the `limit` in force, if any.
+        `explain` returns the error message if no build can run. It gets the active `limit`, if any.
         """
         self.schema, self.name = schema, schema.name
         self.short_name = schema.name.partition("::")[2]
@@ -84,7 +84,7 @@ class Dispatcher:
         return PythonKernel(self.schema, key, function)
 
     def _route(self) -> Iterator[tuple[str, Kernel]]:
-        """The kernels that may run, best first. Each build is opened when its turn comes."""
+        """The kernels that may run, best first. Builds are opened lazily."""
         cap, found = hooks.current_cap(), False
         for kernel in self._overrides[-1:]:
             found = True
@@ -100,7 +100,7 @@ class Dispatcher:
             raise IncompatibleError(self._explain(cap))
 
     def _candidates(self) -> Iterator[Build]:
-        for build in self._builds:  # which may grow meanwhile
+        for build in self._builds:  # the list may grow during the loop
             yield build
             if self._opened.get(build, True) is None:
                 with LOCK:
@@ -171,7 +171,7 @@ class Dispatcher:
         from keyword import iskeyword
 
         parameters = self.schema.parameters
-        # Python can't write `lambda=`, so that one and those before it go by position.
+        # A parameter named like a keyword (`lambda`), and all before it, are positional-only.
         last = max((at for at, each in enumerate(parameters) if iskeyword(each.name)), default=-1)
         return Signature(
             [
@@ -189,7 +189,7 @@ class Dispatcher:
 
 
 class _Override:
-    """In force, for all threads, within a `with` block."""
+    """Activates an override for all threads within a `with` block."""
 
     def __init__(self, dispatcher: Dispatcher, kernel: Kernel) -> None:
         self._dispatcher, self._kernel = dispatcher, kernel

@@ -39,7 +39,7 @@ class OpFactory:
             place = f"{location}: " if location else ""
             raise SchemaError(f"{place}{name} can't be built: {error}") from error
         vars(op)["location"] = location
-        if op.name == name:  # or `create` chose another operator, with attributes of its own
+        if op.name == name:  # otherwise `create` returned another operator: keep its attributes
             vars(op)["attributes"] = copy.deepcopy(attributes)
         return op
 
@@ -81,7 +81,7 @@ def op_factory(container: type | ModuleType) -> OpFactory:
 def _nested_classes(container: type | ModuleType, seen: set[type]) -> Iterator[type]:
     home = container.__name__ if isinstance(container, ModuleType) else container.__module__
     for value in list(vars(container).values()):
-        # A package's classes may live in its modules; what it imports from elsewhere is not its.
+        # Include classes from the package's submodules, but not those imported from elsewhere.
         if (
             isinstance(value, type)
             and value not in seen

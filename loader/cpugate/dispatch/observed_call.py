@@ -15,7 +15,7 @@ class Call:
         self.schema = schema
         self.key = key
         self.inputs = inputs  # in the schema's order, if the observer wants them
-        self.state: Any = None  # the observer's own, from `before` to `after`
+        self.state: Any = None  # lets the observer pass data from `before` to `after`
         self.result: Any = None
         self.error: BaseException | None = None
 
@@ -41,7 +41,7 @@ def observed(
 def _nested(
     observers: tuple[Any, ...], new_call: Callable[[Any], Call], run: Callable[[], Any]
 ) -> Any:
-    """Whatever raises, each observer whose `before` returned gets its `after`."""
+    """Call `after` on each observer whose `before` returned, even if an exception is raised."""
     if not observers:
         return run()
     call = new_call(observers[0])

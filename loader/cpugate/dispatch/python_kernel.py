@@ -1,4 +1,4 @@
-"""An override or a reference, held to the same schema as a native kernel."""
+"""A Python override or reference, with arguments and result checked against the schema."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What takes calls off the direct path: observers, and caps on the level."""
+"""Observers and `limit`, which send calls through the Python dispatcher, not the C fast path."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _living_caps: set[int] = set()
 
 
 class _Cap:
-    """One `limit`. It counts while any context holds it, since a task may outlast its block."""
+    """One `limit`. It stays active while a context refers to it: a task may outlive the block."""
 
     def __init__(self, target: Target, outer: _Cap | None) -> None:
         self.target, self.outer = target, outer
@@ -48,7 +48,7 @@ def set_observers(new: tuple[Any, ...]) -> None:
 
 
 def _needs_dispatcher() -> bool:
-    """Asked by the C code before each call, for as long as any observer or cap exists."""
+    """Whether this call must go through Python. C asks only while an observer or limit exists."""
     if hooks.observers or _cap.get():
         return True
     if not _living_caps:

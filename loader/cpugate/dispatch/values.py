@@ -37,14 +37,14 @@ def new_array(element: Type, shape: tuple[int, ...]) -> Any:
         memory: Any = memoryview(bytearray(element.size * max(count, 1)))
         if count:
             return memory.cast(element.format, shape)
-        if all(shape[1:]):  # a memoryview can be cut to no rows, but not made so
+        if all(shape[1:]):  # `cast` rejects a zero extent, so make one row and slice it away
             memory = memoryview(bytearray(element.size * math.prod(shape[1:])))
             return memory.cast(element.format, (1, *shape[1:]))[:0]
     return _numpy(element).zeros(shape, element.dtype)
 
 
 def as_array(value: Any) -> Any:
-    """The same memory, as `new_array` would give it."""
+    """View `value` as a NumPy array, or as a memoryview without NumPy. Nothing is copied."""
     numpy = optional_numpy()
     try:
         view = memoryview(value)
@@ -63,7 +63,7 @@ def require_dtype(element: Type, array: Any) -> None:
 
 
 def as_stored(kind: Quantised, value: Any) -> float:
-    """The number that the type would give back."""
+    """`value` after a round trip through the quantised type."""
     _numpy(kind)
     return float(kind.unpack(kind.pack([_real(value)]))[0])
 
@@ -101,7 +101,7 @@ def _store(kind: Type, value: Any, data: bytearray, offset: int, path: str) -> N
 
 
 def _members(kind: Type, value: Any) -> list[tuple[str, Type, int, Any]] | None:
-    """Each member's step in a path, type, offset and value. A number has none."""
+    """Each member's path suffix (`.x`, `[0]`), type, offset and value; None for a scalar."""
     if isinstance(kind, Struct):
         steps = [f".{field.name}" for field in kind.fields]
         types, offsets = [field.type for field in kind.fields], kind.offsets

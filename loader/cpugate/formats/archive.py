@@ -30,6 +30,6 @@ def members(region: Region) -> Iterator[tuple[str, Region]]:
         elif name[:1] == "/" and name[1:].isdecimal():
             listed = long_names.peek(int(name[1:]), 4096).replace(b"\0", b"\n").partition(b"\n")[0]
             yield listed.decode("utf-8", "backslashreplace").removesuffix("/"), member
-        elif name[:1] != "/":  # which would be an index of symbols
+        elif name[:1] != "/":  # other names that start with "/" are symbol indexes
             yield name.removesuffix("/"), member
     raise FileError(f"it has more than the limit of {MAX_MEMBERS} members")

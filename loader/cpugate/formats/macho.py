@@ -115,7 +115,7 @@ def _system(file: MachFile) -> tuple[str, tuple[int, ...]]:
         (_PLATFORMS.get(command.platform, f"apple-platform-{command.platform}"), command.minos)
         for command, _ in file.commands(mach_o.LC_BUILD_VERSION)
     ]
-    # These older commands tell a simulator only by its CPU.
+    # The older LC_VERSION_MIN commands have no simulator platform; an x86 CPU implies one.
     simulator = "-simulator" * (_ISAS.get(file.header.cputype & 0xFFFFFF) == "x86")
     for kind, os in (
         (mach_o.LC_VERSION_MIN_MACOSX, "macos"),

@@ -19,7 +19,7 @@ _WINDOWS = System("windows")
 
 
 class _LazyBytes:
-    """What pefile needs of a file's bytes, without holding or mapping them."""
+    """A bytes-like view for pefile that reads on demand, so the file is not loaded or mapped."""
 
     def __init__(self, region: Region) -> None:
         self._region = region
@@ -66,7 +66,7 @@ def read_image(region: Region) -> Library:
 
 
 def read_object(region: Region) -> Library | None:
-    """A COFF object has no magic number, so its whole header must make sense."""
+    """A COFF object has no magic number, so recognise it by a consistent header."""
     header = region.peek(0, 20)
     if len(header) < 20:
         return None

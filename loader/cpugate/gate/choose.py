@@ -22,7 +22,7 @@ def choose(verdicts: Mapping[str, Verdict], target: Target) -> list[str]:
 
     def rank(path: str) -> tuple[bool, tuple[int, ...]]:
         verdict = verdicts[path]
-        # The loader never infers, so it would take a stamped build first.
+        # Stamped builds rank first, as in the loader, which never audits machine code.
         return verdict.basis == STAMP, table.rank_key(verdict.needs.union(baseline))
 
     compatible = [path for path, verdict in verdicts.items() if verdict.status == COMPATIBLE]

@@ -21,7 +21,7 @@ class Clash(Frozen):
 
 
 def find_clashes(families: Mapping[str, Sequence[Binary]]) -> list[Clash]:
-    """Among the families of one source. Builds for different platforms never meet."""
+    """Find clashes within one plugin folder. Builds for different platforms never clash."""
     first: dict[object, tuple[str, Binary, OperatorRecord]] = {}
     clashes: dict[object, Clash] = {}
     for family in sorted(families):
@@ -29,7 +29,7 @@ def find_clashes(families: Mapping[str, Sequence[Binary]]) -> list[Clash]:
             library = binary.library
             for record in library.stamp.operators:
                 if record.problem:
-                    continue  # its file is refused by itself
+                    continue  # the file is already refused for this problem
                 is_musl = library.system.libc == "musl"
                 key = (library.architecture, library.system.os, is_musl, record.name)
                 other_family, other_binary, other = first.setdefault(key, (family, binary, record))

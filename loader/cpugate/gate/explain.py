@@ -1,4 +1,4 @@
-"""The error for a name that no build can serve: what was needed, what was found, the way out."""
+"""The error message for when no build can run: what each one needs, and how to fix it."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ def split_name(name: str) -> tuple[str, str, str]:
     while index < len(found):
         start = starts[index]
         end = index
-        # A library that is only called `avx2` or `lib_sse` has no other name to be grouped by.
+        # In `avx2` or `lib_sse` the word is not taken as a label, since no stem would be left.
         if found[index] in _FIRST_WORDS and stem.strip("._-") not in ("", "lib"):
             end = _label_end(found, index, "".join(text[at - 1] for at in starts[1:-1]))
         if end > index:
@@ -37,7 +37,7 @@ def _label_end(found: tuple[str, ...], index: int, separators: str) -> int:
     for end in range(min(index + _LONGEST_LABEL, len(found)), index, -1):
         label = found[index:end]
         if label in LABELS and (label not in ONLY_AFTER_A_DOT or separators[index - 1] == "."):
-            # `haswell-no-fma` and `haswell-32bit` run on to the next dot.
+            # Labels such as `haswell-no-fma` and `haswell-32bit` extend to the next dot.
             if found[end : end + 1] in (("no",), ("32bit",)) and separators[end - 1] == "-":
                 return (separators + ".").index(".", end) + 1
             return end

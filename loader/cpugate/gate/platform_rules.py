@@ -1,4 +1,4 @@
-"""All but CPU features that stops a load: the architecture, the OS, the C library, the kernel."""
+"""Reasons besides CPU features why a binary can't load: architecture, OS, C library, kernel."""
 
 from __future__ import annotations
 

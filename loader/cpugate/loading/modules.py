@@ -68,7 +68,7 @@ def module_builds(name: str, folders: Iterable[str], allow_unstamped: bool = Fal
         ]
         if paths:
             break
-    # Beside the module `foo`, `libfoo.so` is the library that it binds.
+    # For the module `foo`, prefer `foo.so`: `libfoo.so` is usually the library that it wraps.
     has_prefix = stem.startswith("lib")
     exact = [path for path in paths if os.path.basename(path).startswith("lib") == has_prefix]
     return judge_builds(name, exact or paths, allow_unstamped)

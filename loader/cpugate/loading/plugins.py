@@ -37,7 +37,7 @@ class PluginBuild:
 
 def _register(path: str) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
-    # The plugin registers the very records that its stamp holds, which are parsed already.
+    # The plugin registers the same strings that its stamp holds, so reuse their parsed form.
     parsed = {each.text: each for part in facts.read_facts(path) for each in part.stamp.operators}
     for raw, function, data, flags in _native.open_plugin(for_dlopen(path)):
         text = raw.decode("utf-8", "backslashreplace")

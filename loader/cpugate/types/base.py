@@ -1,4 +1,4 @@
-"""What every type has, and the primitives."""
+"""The base class of all types, the primitive types, and constants."""
 
 from __future__ import annotations
 
@@ -144,7 +144,7 @@ class Constant(Frozen):
     def literal(self) -> str:
         return str(self.value).lower()
 
-    # By text, so that NaN equals itself and 0.0 differs from -0.0.
+    # Compared as text, so that NaN equals itself and 0.0 differs from -0.0.
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Constant) and str(self) == str(other)
 

@@ -42,7 +42,7 @@ def _round_up(offset: int, alignment: int) -> int:
 
 
 class Pointer(Type):
-    """An address; or, to bits, an address and the number of a bit there."""
+    """An address. With `to_bits`, an address and a bit offset from it."""
 
     pointee: Type
     to_bits: bool = False
@@ -153,7 +153,7 @@ class Struct(Type):
             offsets.append(_round_up(end, field.type.alignment))
             end = offsets[-1] + field.type.size
         alignment = max(field.type.alignment for field in fields)
-        # Kept, or nested structs would be laid out again at every level.
+        # Cache the layout, or nested structs would be laid out again at every level.
         self.__dict__.update(fields=fields, _layout=(offsets, _round_up(end, alignment), alignment))
         _require_sane_size(self.size)
 

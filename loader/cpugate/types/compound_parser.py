@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def parse_compound(text: Any) -> Type:
-    """The type at the current token of `text`, the parser that has met it."""
+    """Parse the type that starts at the current token. `text` is the calling parser."""
     return _Rules(text).element()
 
 
@@ -50,7 +50,7 @@ class _Rules:
         elif text.current.startswith(("qi", "qu")):
             element = self._quantised_integer(text.advance())
         else:
-            element = text.primitive()  # which says what is wrong
+            element = text.primitive()  # raises the error for an unknown type
         return element
 
     def _field(self) -> Field:
@@ -109,7 +109,7 @@ class _Rules:
         )
 
     def _physical(self, bits: int) -> Primitive:
-        """As written; or, where it is left out as Taichi leaves it out, the smallest that fits."""
+        """The type after `p=`. If omitted, as in Taichi's notation, the smallest that fits."""
         if self.text.accept("p"):
             self.text.expect("=")
             physical: Primitive = self.text.primitive()

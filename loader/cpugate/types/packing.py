@@ -63,7 +63,7 @@ def join(parts: Sequence[Any], widths: Sequence[int]) -> Any:
 
 
 def split(words: Any, widths: Sequence[int]) -> list[Any]:
-    """Each part in the low end of a word. The later parts are still above it."""
+    """Shift each part down to bit 0. The higher bits are not masked off."""
     words = _integers(words).astype(np.uint64)
     return [words >> np.uint64(offset) for offset in accumulate(widths[:-1], initial=0)]
 

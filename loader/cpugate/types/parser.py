@@ -126,7 +126,7 @@ class _Parser(Tokens):
 
     def element(self) -> Type:
         self._depth += 1
-        # The innermost number is no level of nesting.
+        # The innermost primitive does not count as a level of nesting.
         if self._depth > MAX_NESTING + (self.current in PRIMITIVE_NAMES):
             raise SchemaError(f"types nest at most {MAX_NESTING} deep")
         element: Type

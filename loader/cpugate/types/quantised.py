@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Quantised(Type):
-    """A number that has no address of its own. Alone, it travels as its compute type."""
+    """A number of a few bits, with no address. Unpacked, it is passed as its compute type."""
 
     has_address = False
 

@@ -1,4 +1,4 @@
-"""The words and marks of a type's or a schema's text. `re` is too slow to import here."""
+"""The tokeniser for types and schemas. It avoids `re`, which is slow to import."""
 
 from __future__ import annotations
 

@@ -64,7 +64,7 @@ typedef union cpugate_value {
 
 typedef struct cpugate_call {
     uint32_t version, size;
-    cpugate_value result; /* for an array or a struct, the loader has made room: fill it */
+    cpugate_value result; /* for an array or a struct, fill the memory the loader allocated */
     const cpugate_value *arguments;
     void *data;    /* what the kernel was registered with */
     char *message; /* the loader's buffer for cpugate_fail */

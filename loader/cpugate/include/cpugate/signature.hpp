@@ -1,5 +1,5 @@
 // The types that C++ kernels take, and their canonical text. plugin.hpp includes this file.
-// Text, not typeid, so that signatures compare across compilers and without a load.
+// Signatures are text, not typeid, so they compare across compilers without loading the plugin.
 #ifndef CPUGATE_SIGNATURE_HPP
 #define CPUGATE_SIGNATURE_HPP
 
