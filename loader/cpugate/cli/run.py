@@ -2,29 +2,17 @@
 
 from __future__ import annotations
 
-import os
-import signal
-
 import click
 
-from cpugate._text import printable
-from cpugate.running.emulator import emulator_for, executable_words
+from cpugate.running.run import run
 from cpugate.targets.resolve import resolve_target
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
-@click.option("--target", "-t", metavar="T", required=True, help="A named CPU or a recorded host.")
+@click.option("--target", "-t", metavar="T", help="Emulate this CPU, with QEMU.")
+@click.option("--report", metavar="FILE", help="Also write the report, as JSON.")
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
-def command(target: str, words: tuple[str, ...]) -> None:
-    """Run a command on an emulated CPU, with QEMU."""
-    cpu = resolve_target(target)
-    emulator = emulator_for(cpu)
-    program = executable_words(words)
-    notes = [f"running on {cpu.name}; programs that this one starts are not emulated"]
-    if emulator.surplus:
-        notes.append(f"QEMU's nearest CPU also has {', '.join(emulator.surplus)}")
-        os.environ.setdefault("CPUGATE_MAX", target)  # so that the loader, at least, ignores them
-    for note in notes:
-        click.echo(f"warning: {printable(note)}", err=True)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that would be inherited
-    os.execv(emulator.command[0], [*emulator.command, *program])
+def command(target: str | None, report: str | None, words: tuple[str, ...]) -> None:
+    """Run a command, and explain it if it dies of "Illegal instruction"."""
+    is_this_machine = target is None or target.strip().lower() == "host"
+    run(list(words), None if is_this_machine else resolve_target(str(target)), report)

@@ -1,1 +1,1 @@
-"""Run a command on an emulated CPU."""
+"""Run a command, on this CPU or an emulated one, and explain its death by SIGILL."""

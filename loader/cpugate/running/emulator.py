@@ -10,10 +10,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cpugate._files import open_regular
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
-from cpugate.errors import ConfigError, Error
+from cpugate.errors import Error
 from cpugate.targets.named import named_target
 
 # QEMU can switch each x86 feature. Elsewhere it has whole CPUs; these are our names for them.
@@ -27,7 +26,6 @@ _X86_BASES = {"x86_64": "qemu64", "x86": "qemu32"}
 _X86_SPELLINGS = {"avx512_vnni": "avx512vnni", "avx512_vbmi2": "avx512vbmi2"}
 _X86_SPELLINGS |= {"avx512_bitalg": "avx512bitalg", "sse3": "pni"}
 _IN_X86_BASES = "cmov mmx fxsr sse sse2 sse3 cx16 lahf_lm popcnt"
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 
 
 @dataclass(frozen=True)
@@ -50,34 +48,6 @@ def emulator_for(target: Target) -> Emulator:
     if target.features:
         raise _cannot_emulate(target, [])
     return Emulator((qemu,))
-
-
-def executable_words(words: Sequence[str]) -> list[str]:
-    """The command as QEMU needs it, which neither searches PATH nor reads `#!`."""
-    path = _on_path(words[0])
-    with open_regular(path) as file:
-        line = file.read(4096).partition(b"\n")[0]
-    if not line.startswith(b"#!"):
-        return [path, *words[1:]]
-    interpreter = os.fsdecode(line[2:]).split()
-    if interpreter and os.path.basename(interpreter[0]) == "env":
-        interpreter = [word for word in interpreter[1:] if word != "-S"]
-    if not interpreter or os.path.basename(interpreter[0]) in _SHELLS:
-        raise ConfigError(
-            f"{path} is a shell script, so what it starts would run on the real CPU; "
-            f"name the program itself, such as {sys.executable}"
-        )
-    with open_regular(_on_path(interpreter[0])) as file:
-        if file.read(2) == b"#!":
-            raise ConfigError(f"{path} is run by {interpreter[0]}, which is a script too")
-    return [_on_path(interpreter[0]), *interpreter[1:], path, *words[1:]]
-
-
-def _on_path(program: str) -> str:
-    path = shutil.which(program)
-    if path is None:
-        raise ConfigError(f"{program}: no such program")
-    return os.path.abspath(path)
 
 
 def _x86_emulator(qemu: str, target: Target) -> Emulator:

@@ -52,6 +52,12 @@ def find(spelling: str) -> Target | None:
     return target
 
 
+def is_virtual(name: str) -> bool:
+    """Whether this target's name is a hypervisor's model of a CPU, and no chip's."""
+    models = ("x86-64-v2-aes", "epyc-genoa", "epyc-turin")
+    return name in models or (name in _QEMU and name not in _COMPILERS)
+
+
 def lineage(name: str) -> list[Model]:
     """Our model of that name and its ancestors among our models, nearest first."""
     model = LEVELS.get(name) or MACHINES.get(name)
