@@ -116,6 +116,7 @@ PASTES = {
     "cut in the second": lambda text: text + text[: text.index("sse4_1")],
     "prose": lambda text: text[: text.index("bugs")] + "so it has no avx512f at all\n",
     "coloured": lambda text: text.replace("avx", "\x1b[01;31m\x1b[Kavx\x1b[m\x1b[K"),
+    "translated": lambda text: text.replace("flags\t\t:", "标记\uff1a"),
     "only the flags": lambda text: text[text.index("flags") :],
 }
 

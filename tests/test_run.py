@@ -105,6 +105,8 @@ def test_a_foreign_programs_children_are_emulated_or_said_not_to_be(tmp_path):
     assert (done.returncode, done.stdout) == (3, "0 crc32,sha2,sha1,pmull,aes\n")
     assert "also has sha2" in done.stderr
     assert "/bin/sh is for x86_64, and is not emulated" in done.stderr
+    done = cli("run", program)
+    assert done.returncode == 2 and "a program for aarch64" in done.stderr
 
 
 def test_what_can_not_be_emulated_is_refused(tmp_path):

@@ -5,13 +5,16 @@ The command takes over our process, so its streams, signals and exit status need
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
 from pathlib import Path
 from typing import NoReturn
 
+from cpugate.errors import ConfigError
 from cpugate.running import ptrace
 from cpugate.running.emulation import Emulation
+from cpugate.running.programs import architecture_of
 from cpugate.running.report import Report
 from cpugate.running.system_calls import stopping_filter
 from cpugate.running.tracer import Tracer
@@ -53,7 +56,14 @@ def become(path: str, words: list[str]) -> NoReturn:
     started = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
     os.environ.pop("LC_CTYPE", None)
     os.environ.update(each.partition("=")[::2] for each in started if each.startswith("LC_CTYPE="))
-    os.execv(path, words)
+    try:
+        os.execv(path, words)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise ConfigError(f"{path} can't be run: {error.strerror}") from None
+    if architecture := architecture_of(path):
+        raise ConfigError(f"{path} is a program for {architecture.name}; name such a CPU with -t")
+    os.execv("/bin/sh", ["sh", path, *words[1:]])  # as shells do for a script without `#!`
 
 
 def _be_tracer(tracer: Tracer, answering: int, awaited: int) -> NoReturn:

@@ -94,10 +94,12 @@ class Tracer:
                 self._explain(process, ptrace.exit_status(thread) & 0x7F)
             elif self.emulation:
                 self._serve_emulation(self.emulation, process, event, number)
+        except ProcessLookupError:
+            raise
         except Exception as error:  # whatever goes wrong here, the command must go on
             if event == ptrace.EVENT_EXIT:
                 self.report.warn(f"process {thread} died, and we can't tell why: {cause(error)}")
-            elif event == ptrace.EVENT_SECCOMP and not isinstance(error, ProcessLookupError):
+            elif event == ptrace.EVENT_SECCOMP:
                 self.report.warn(f"a program could not be emulated: {cause(error)}")
         request = ptrace.TO_SYSTEM_CALL if thread in self.starting else ptrace.CONTINUE
         ptrace.resume(request, thread, passed)

@@ -12,6 +12,8 @@ from cpugate.cpu.features import ISAS, feature_table
 
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*[mK]|\0")  # a terminal's colours, and padding
 _FIELD = re.compile(r"([A-Za-z][\w.()/ -]{0,60}?)\s{0,100}[:=](.*)")
+# A list of flags is known by its start too, since lscpu translates the word before it.
+_FLAG_LIST = re.compile(r"(?:^|[:\uff1a])\s{0,100}((?:fpu|fp asimd|swp half|half thumb) [a-z].*)")
 _FLAGS_ONLY = re.compile(r"[\w.\s]+")
 _PROSE = frozenset(["and", "but", "has", "is", "lacks", "no", "not", "the", "with", "without"])
 # Flags that we ignore, and that would be read as ones that we know if a line broke inside them.
@@ -60,7 +62,8 @@ def fields_of_lscpu_json(entries: Any) -> Iterator[tuple[str, str]]:
     for entry in entries if isinstance(entries, list) else ():
         if isinstance(entry, dict):
             key = str(entry.get("field", "")).strip(": ").lower()
-            yield key, _unwrapped(str(entry.get("data") or "").splitlines() or [""])
+            value = _unwrapped(str(entry.get("data") or "").splitlines() or [""])
+            yield "flags" if _FLAG_LIST.match(value) else key, value
             yield from fields_of_lscpu_json(entry.get("children"))
 
 
@@ -68,8 +71,11 @@ def fields_of_lines(lines: list[str]) -> Fields:
     found: list[tuple[str, list[str]]] = []
     may_continue = False
     for line in lines:
-        field = _FIELD.match(line.lstrip().replace("\t", " ").replace("\xa0", " "))
-        if field:
+        line = line.replace("\t", " ").replace("\xa0", " ")
+        if flags := _FLAG_LIST.search(line):
+            found.append(("flags", [flags[1]]))
+            may_continue = True
+        elif field := _FIELD.match(line.lstrip()):
             key = " ".join(field[1].lower().split())
             found.append((key, [field[2]]))
             may_continue = key.endswith(("flags", "features"))
