@@ -19,8 +19,7 @@ from cpugate.build.compiler import Compiler, identify, run
 from cpugate.cpu.architectures import ARCHITECTURES
 from cpugate.cpu.arm_features import aarch64_version_features
 from cpugate.cpu.features import feature_table
-from cpugate.targets.levels import name_key
-from cpugate.targets.models import ALIASES, LEVELS
+from cpugate.targets.models import ALIASES, LEVELS, name_key
 
 Cpus = dict[str, tuple[str, frozenset[str]]]  # the architecture and the features, by name
 

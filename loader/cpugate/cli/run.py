@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import click
 
 from cpugate.running.run import run
@@ -14,5 +16,9 @@ from cpugate.targets.resolve import resolve_target
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def command(target: str | None, report: str | None, words: tuple[str, ...]) -> None:
     """Run a command, and explain it if it dies of "Illegal instruction"."""
-    is_this_machine = target is None or target.strip().lower() == "host"
-    run(list(words), None if is_this_machine else resolve_target(str(target)), report)
+    cpu = None
+    if target is not None and target.strip().lower() != "host":
+        cpu = resolve_target(target)
+        if os.path.lexists(target.partition(",")[0]):
+            cpu = cpu.replace(name=target)  # so that a mask that we suggest can be copied
+    run(list(words), cpu, report)

@@ -42,8 +42,8 @@ def examine(process: Process, program: str, argv0: str, signal: int, address: in
     """`address` is the faulting instruction's, or None if the signal was sent."""
     crash = Crash(signal, process.pid, program, architecture_of(program), address is None)
     if address is not None:
-        _add_instruction(crash, process, address)
         _add_place(crash, process, address)
+        _add_instruction(crash, process, address)
     if crash.file:
         crash.package = owner_of(crash.file, _sites(process, program, argv0))
     try:
@@ -60,7 +60,8 @@ def _add_instruction(crash: Crash, process: Process, address: int) -> None:
         return
     code = process.read(address, instructions.LONGEST)
     try:
-        crash.instruction = instructions.decode(code, address, crash.architecture)
+        # At the file's address, so that its operands read as objdump shows them.
+        crash.instruction = instructions.decode(code, crash.address or 0, crash.architecture)
     except ImportError:
         crash.instruction = instructions.undecoded(code, crash.architecture)
         crash.notes.append("To have the instruction and its feature named, add the extra `audit`.")

@@ -6,9 +6,8 @@ from cpugate.cpu.architectures import ARCHITECTURES
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.targets import cpu_tables
-from cpugate.targets.levels import bare, extended, level, name_key
 from cpugate.targets.machines import MACHINES, OVERSTATED, SVE_BITS, UNDERSTATED
-from cpugate.targets.models import LEVELS, Model
+from cpugate.targets.models import LEVELS, Model, bare, extended, level, name_key
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

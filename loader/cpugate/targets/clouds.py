@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from cpugate.cpu.target import Target
 from cpugate.targets import catalog
-from cpugate.targets.levels import extended
+from cpugate.targets.models import extended
 
 # fmt: off
 _AWS = {

@@ -14,8 +14,8 @@ from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import System, Target
 from cpugate.errors import ConfigError
 from cpugate.targets.chips import x86_chip
-from cpugate.targets.levels import level
 from cpugate.targets.linux_description import listed_features, with_sve_width
+from cpugate.targets.models import level
 from cpugate.targets.pasted import number_in
 
 Labels = dict[str, str]

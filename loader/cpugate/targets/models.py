@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from cpugate._frozen import Frozen
+from cpugate.cpu.architectures import ARCHITECTURES
+from cpugate.cpu.target import Target
 
 
 class Model(Frozen):
@@ -77,3 +79,23 @@ DEFAULT_BUILDS = {
 
 # What a 64-bit ARM CPU offers a 32-bit process, besides the features of the same name.
 AARCH32_OF_ARMV8 = "armv8 edsp neon vfpv4 idiva"
+
+
+def name_key(name: str) -> str:
+    """Equal for all spellings of a name: "Sandy Bridge", "sandy_bridge"."""
+    return name.lower().replace("-", "").replace("_", "").replace(" ", "")
+
+
+def bare(arch: str) -> Target:
+    architecture = ARCHITECTURES[arch]
+    return Target(arch.replace("_", "-"), architecture, frozenset(architecture.baseline.split()))
+
+
+def extended(parent: Target, name: str, adds: str) -> Target:
+    return parent.adding(adds.split()).replace(name=name)
+
+
+def level(name: str) -> Target:
+    model = LEVELS[name]
+    parent = level(model.parent) if model.parent in LEVELS else bare(model.parent)
+    return extended(parent, name, model.adds)

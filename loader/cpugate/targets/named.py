@@ -5,8 +5,15 @@ from __future__ import annotations
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.errors import ConfigError
-from cpugate.targets.levels import bare, extended, level, name_key
-from cpugate.targets.models import AARCH32_OF_ARMV8, ALIASES, LEVELS
+from cpugate.targets.models import (
+    AARCH32_OF_ARMV8,
+    ALIASES,
+    LEVELS,
+    bare,
+    extended,
+    level,
+    name_key,
+)
 
 _ALIASES = {name_key(alias): name for alias, name in ALIASES.items()}
 _LEVELS = {name_key(name): name for name in LEVELS}

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from cpugate.cpu.target import Target
 from cpugate.targets import clouds
-from cpugate.targets.levels import name_key
-from cpugate.targets.models import ALIASES
+from cpugate.targets.models import ALIASES, name_key
 from cpugate.targets.named import named_target, target_names
 
 

@@ -6,8 +6,7 @@ import difflib
 import re
 
 from cpugate.targets import catalog, clouds
-from cpugate.targets.levels import name_key
-from cpugate.targets.models import ALIASES
+from cpugate.targets.models import ALIASES, name_key
 
 # Of difflib's ratio. "nehalm" is 0.92 of nehalem, and "amberlake" 0.78 of alderlake.
 _MISSPELT = 0.85
