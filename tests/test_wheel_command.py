@@ -298,6 +298,53 @@ def test_cpu_flags_of_the_whole_project_are_replaced(flags):
     assert answers(done.wheel) == ["1", "3"] and "is replaced by each target's" in done.stderr
 
 
+def test_a_cpu_flag_on_a_modules_entry_is_no_dispatch_unless_the_name_says_so():
+    def module(name, flags):
+        macros = [("PyInit__core", f"PyInit_{name}")]
+        return f"Extension('pkg.{name}', ['{name}.c'], define_macros={macros}, {flags})"
+
+    avx2 = "extra_compile_args=['-mavx2']"
+    files = {f"{name}.c": CORE + KERNEL for name in ("_core", "_core_sse2", "_other_avx2")}
+    modules = module("_core", avx2), module("_core_sse2", "")
+    done = build(project(with_setuptools(f"ext_modules=[{', '.join(modules)}]") | files))
+    assert answers(done.wheel) == ["1", "3"] and "-mavx2 is replaced" in done.stderr
+    modules = module("_core", ""), module("_other_avx2", avx2)
+    source = project(with_setuptools(f"ext_modules=[{', '.join(modules)}]") | files, "other")
+    assert "own CPU checks: _other_avx2.c" in build(source, out="again").stderr
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [{"CC": "launcher gcc -isystem /usr/include"}, {"CXX": "clang++-19", "CC": ""}],
+    ids=["launcher", "only CXX"],
+)
+def test_the_compiler_may_be_named_as_people_name_it(variables):
+    # Like ccache, it finds the compiler on PATH. It fails if it is reached from itself.
+    write_files(Path("bin"), {"launcher": '#!/bin/sh\n[ -z "$IN" ] && IN=1 exec "$@"\n'})
+    Path("bin/launcher").chmod(0o755)
+    path = f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}"
+    arguments = extension("extra_compile_args=['-msse4.2']").replace("kernel.c", "kernel.cpp")
+    source = project(with_setuptools(arguments) | {"kernel.cpp": KERNEL})
+    if "launcher" in variables["CC"]:
+        variables |= {"CXX": "g++"}
+    assert answers(build(source, env=variables | {"PATH": path}).wheel) == ["1", "3"]
+
+
+def test_a_build_may_update_its_submodules():
+    git = ["git", "-c", "user.name=x", "-c", "user.email=x@x", "-c", "protocol.file.allow=always"]
+    update = "import os; assert not os.system('git submodule update --init')"
+    source = project(with_setuptools(extension().replace("kernel.c", "dep/kernel.c"), update))
+    write_files(Path("dep"), {"kernel.c": KERNEL})
+    for folder in (Path("dep"), source):
+        run(*git, "-C", folder, "init", "-q")
+        if folder == source:
+            run(*git, "-C", folder, "submodule", "add", Path("dep").resolve(), "dep")
+        run(*git, "-C", folder, "add", ".")
+        run(*git, "-C", folder, "commit", "-qm", "All")
+    shutil.rmtree("dep")
+    assert answers(build(source).wheel) == ["1", "3"]
+
+
 def test_a_unit_that_is_compiled_for_more_is_the_projects_own_dispatch():
     dispatch = (
         'int wide(void); int kernel(void) { return __builtin_cpu_supports("avx2") ? wide() : 1; }'

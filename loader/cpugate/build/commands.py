@@ -40,6 +40,13 @@ def cxx_beside(command: Sequence[str]) -> tuple[str, ...]:
     )
 
 
+def cc_beside(command: Sequence[str]) -> list[str]:
+    """The C driver of a C++ compiler."""
+    drivers = {cxx: cc for cc, cxx in _CXX_DRIVERS.items()}
+    pattern = re.compile(r"(?<![^-/\\])(g|clang|c)\+\+")
+    return [pattern.sub(lambda found: drivers[found[0]], word) for word in command]
+
+
 def commands(recipe: Recipe, ours: Sequence[str], output: str) -> list[list[str]]:
     """The commands that build `output`. They may leave temporary files in its folder."""
     if recipe.compiler.msvc_syntax:

@@ -91,7 +91,7 @@ def _is_plain(names: Sequence[str]) -> bool:
 
 
 def plan(compiler: Compiler, names: Sequence[str], given: GivenFlags) -> list[PlannedBuild]:
-    """One build for each distinct target. Fails if a given flag would raise one."""
+    """One build for each distinct target. Fails if a given flag needs more than a target has."""
     stamp = tuple(stamp_flags(compiler.msvc_syntax))
     if _is_plain(names):
         return [PlannedBuild(None, (), stamp)]

@@ -15,10 +15,15 @@ IMPORT_SHIM = '"""Written by cpugate."""\n\nimport cpugate\n\ncpugate.import_mod
 
 def other_members(folder: str | Path, current: Collection[str]) -> list[Path]:
     """The stamped files in `folder` that belong to the families of `current` and are not in it."""
-    families = set(map(family_name, current))
+    families = set(map(_family, current))
     names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-    paths = [Path(folder, n) for n in names if n not in current and family_name(n) in families]
+    paths = [Path(folder, n) for n in names if n not in current and _family(n) in families]
     return [path for path in paths if any(each.stamp.units for each in read_file(str(path)))]
+
+
+def _family(name: str) -> tuple[str, str]:
+    """Our labels follow a dot, so `core_fallback.so` is another module than `core.so`."""
+    return name.partition(".")[0], family_name(name)
 
 
 def remove_stale(folder: str | Path, current: Collection[str]) -> None:

@@ -21,7 +21,7 @@ _LEFT_OUT = (
 
 
 def contents_digest(path: str, format: str) -> bytes:
-    """Equal only for files that do the same. It may differ for some that do."""
+    """Files with equal digests behave alike. Files that behave alike may have different ones."""
     digest = hashlib.sha256()
     with open_regular(path) as file:
         region = Region.of(file)

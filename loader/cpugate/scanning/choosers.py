@@ -1,4 +1,4 @@
-"""Hold a chooser's rows to the files that lie beside it. Pure."""
+"""Check that a chooser's rows match the builds beside it. Pure."""
 
 from __future__ import annotations
 
@@ -26,13 +26,19 @@ def listed_paths(binary: Binary) -> list[str]:
     return [os.path.join(os.path.dirname(binary.path), row.file) for row in rows]
 
 
+def _module_name(binary: Binary) -> str:
+    return os.path.basename(binary.path).partition(".")[0]
+
+
 def chooser_problems(family: Sequence[Closure], ignored: Container[str]) -> Iterator[Reason]:
     for chooser in (each.root for each in family if is_chooser(each.root)):
         folder, architecture = os.path.dirname(chooser.path), chooser.library.architecture
         builds = [
             each
             for each in family
-            if not is_chooser(each.root) and each.root.library.architecture == architecture
+            if not is_chooser(each.root)
+            and each.root.library.architecture == architecture
+            and _module_name(each.root) == _module_name(chooser)
         ]
         try:
             rows = read_rows(chooser.library.stamp)

@@ -59,7 +59,7 @@ PLAIN = frozenset(map(words, _PLAIN.split()))
 # These also say what a library does, so `raw_aesni.so` is a build of `raw_aes.so`.
 SUBJECTS = {"aesni": "aes", "shani": "sha"}
 # Everyday words too: `model_m1.so` and `model_m2.so` are two libraries.
-_EVERYDAY = "m1 m2 m3 m4 k10 x60 zen alpha arm olympus def"
+_EVERYDAY = "m1 m2 m3 m4 k10 x60 zen alpha arm olympus def plain"
 ONLY_AFTER_A_DOT = frozenset(map(words, _EVERYDAY.split()))
 
 

@@ -142,7 +142,7 @@ static int take_away_named(Choice *choice, const char *list, Status why) {
 static int apply_cap(Choice *choice, const char *value) {
     char name[TEXT_CAPACITY];
     size_t length = 0;
-    /* A build's own target may have commas in its name. In any other, features follow the first. */
+    /* First try the whole text as a name, which may have commas. Then try up to the first comma. */
     for (int pass = 0; pass < 2; pass++) {
         length = length_until(value, pass ? "," : "");
         squeeze(name, value, length, "_- \t\r\n");

@@ -22,7 +22,7 @@ _ALWAYS = "{ALWAYS, 0, 0, 0, 0, 1, 1}"
 
 
 class _SilentMac:
-    """A Mac that knows no sysctl, as macOS 11 nearly is. `detect` says what that leaves."""
+    """A Mac that answers no sysctl, so that `detect` gives the features that every Mac has."""
 
     def __getattr__(self, name: str) -> object:
         return lambda *_: None
@@ -75,7 +75,7 @@ def _feature(row: Feature, spellings: dict[str, str], architecture: Architecture
 
 
 def _probes(row: Feature, architecture: Architecture, os: str) -> Iterator[str]:
-    """The places in the `reported` column that this system has."""
+    """Where this system reports features, of the sources in the tables' `reported` column."""
     for word, _, number in (place.partition(":") for place in row.reported.split()):
         mask = f"{1 << int(number):#x}ull, 1"
         if word == "avx10":  # the number is a version

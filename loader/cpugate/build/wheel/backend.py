@@ -26,6 +26,7 @@ from cpugate.build.wheel.environment import (
 from cpugate.build.wheel.inputs import binaries_in
 from cpugate.build.wheel.toolchain import Toolchain
 from cpugate.errors import BuildError
+from cpugate.gate.family import family_name
 from cpugate.stamp.macros import TF_VERSION_RECORD
 from cpugate.stamp.reading import read_stamp
 from cpugate.stamp.search import platform_strings
@@ -75,7 +76,8 @@ class Backend:
         if not binaries_in(wheels[0]):
             raise BuildError(f"{wheels[0].file_name} holds no compiled code; build it as usual")
         # Only a finished build shows whether a CPU flag is one unit's or the whole project's.
-        if project_wide := _asked_by_every_unit(wheels[0]):
+        entries = _asked_by_module_entries(wheels[0], self._toolchain.module_entries())
+        if project_wide := _asked_by_every_unit(wheels[0]) | entries:
             self._step(f"building for {builds[0].name} again, without the project's CPU flags")
             wheels = [self._build(builds[0], builds[0], project_wide)]
         if guarded := self._toolchain.logged("guarded"):
@@ -162,8 +164,22 @@ class Backend:
         return "\n".join([f"the build for {planned.name} failed:", *shown])
 
 
+def _asked_by_module_entries(wheel: Unpacked, entries: Mapping[str, set[str]]) -> frozenset[str]:
+    """The features of the units that define modules, which run as soon as Python imports them.
+
+    A module with a CPU's name in its path, as in `_core_avx2`, is left: Python code chooses it.
+    """
+    found: set[str] = set()
+    for path in binaries_in(wheel):
+        *folders, file = path.split("/")
+        module = file.partition(".")[0]
+        if all(family_name(name) == name for name in (*folders[1:], module)):
+            found |= entries.get(module, set())
+    return frozenset(found)
+
+
 def _asked_by_every_unit(wheel: Unpacked) -> frozenset[str]:
-    """If every unit came out guarded, none is: the features that all have are the project's."""
+    """The features that all units ask for, if no unit is without CPU flags of its own."""
     common: frozenset[str] | None = None
     for name, library in binaries_in(wheel).items():
         if library.stamp.units or any(member.stamp.units for _, member in library.members):

@@ -1,4 +1,4 @@
-"""The wheels to merge, each as one target's copy of every file."""
+"""The wheels to merge, one for each target. One that has choosers is split into its targets."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def _split_by_label(wheel: Unpacked) -> list[tuple[Unpacked, str]]:
                     raise BuildError(f"{wheel.origin}: {name} lists {row.file}, which is missing")
                 label = row.file.removeprefix(f"{stem}.").removesuffix(f".{suffix}")
                 by_label.setdefault(label, {})[name] = files.pop(build)
-                # A module with no build of some label has its plainest one there.
+                # A target for which a module has no build of its own gets the plainest one.
                 if files[name] == wheel.files[name]:
                     files[name] = by_label[label][name]
         elif library.stamp.plugin_abi and split_name(name)[1]:

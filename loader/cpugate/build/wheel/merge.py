@@ -90,7 +90,7 @@ class _Merger:
     def add_binary(self, name: str) -> None:
         library, note = self._plainest.binaries[name], self._result.notes.append
         if not all(name in each.binaries for each in self._inputs):
-            return  # a bundled library of the plainest build alone
+            return  # a bundled library that only some targets' wheels have
         why_not = self._why_it_stays(name, library)
         if why_not:
             if library.stamp.guarded and not library.stamp.units:

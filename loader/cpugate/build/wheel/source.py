@@ -14,12 +14,18 @@ from cpugate._files import cause
 from cpugate.errors import ConfigError
 
 # What earlier builds and tools leave. A build would take old objects for up to date.
-_LITTER = (
+_BUILD_PRODUCTS = (
     *(".git", ".hg", ".tox", ".nox", ".eggs", "__pycache__", "_skbuild", ".mesonpy-*"),
     *("*.o", "*.cpython-*.so", "*.abi3.so", "*.pyd"),
 )
 _IN_BUILD = ("lib", "lib.*", "temp.*", "bdist.*")  # setuptools' folders in build/
-_MARKS_OF_LITTER = ("CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt", "meson-private", "conda-meta")
+_MARKS_OF_TOOL_FOLDERS = (
+    "CACHEDIR.TAG",
+    "pyvenv.cfg",
+    "CMakeCache.txt",
+    "meson-private",
+    "conda-meta",
+)
 _COMPILED = (".a", ".so", ".dylib", ".lib", ".obj", ".dll")
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
@@ -45,7 +51,7 @@ def copy_source(source: str, copy: Path, out: str) -> Path:
         if not path.is_relative_to(project) and os.path.lexists(path):
             copier.copy_file(path)
     if tracked:
-        _borrow_history(top, copy)
+        _borrow_history(top, copy, copy.with_name("history"))
     return project.relative_to(top)
 
 
@@ -58,7 +64,7 @@ class _Copier:
     def copy_folder(self, folder: Path) -> None:
         (self._copy / folder.relative_to(self._top)).mkdir(parents=True, exist_ok=True)
         for path in folder.iterdir():
-            if path not in self._tracked and self._is_litter(path):
+            if path not in self._tracked and self._is_build_product(path):
                 continue
             if path.is_dir() and not path.is_symlink():
                 self.copy_folder(path)
@@ -73,27 +79,31 @@ class _Copier:
         if path.is_symlink() and real.is_relative_to(self._top):
             destination.symlink_to(os.path.relpath(real, path.parent))
         elif real.is_dir() and not self._top.is_relative_to(real):
-            shutil.copytree(real, destination, ignore=shutil.ignore_patterns(*_LITTER))
+            shutil.copytree(real, destination, ignore=shutil.ignore_patterns(*_BUILD_PRODUCTS))
         elif real.is_file():
             shutil.copy2(real, destination)
 
-    def _is_litter(self, path: Path) -> bool:
-        patterns = _LITTER + (_IN_BUILD if path.parent.name == "build" else ())
+    def _is_build_product(self, path: Path) -> bool:
+        patterns = _BUILD_PRODUCTS + (_IN_BUILD if path.parent.name == "build" else ())
         if path in self._skipped or any(fnmatch(path.name, each) for each in patterns):
             return True
         if self._is_in_git and path.suffix in _COMPILED:
             return bool(_git(path.parent, "check-ignore", "--", path.name))
-        has_mark = any((path / mark).exists() for mark in _MARKS_OF_LITTER)
+        has_mark = any((path / mark).exists() for mark in _MARKS_OF_TOOL_FOLDERS)
         return has_mark and not any((path / n).exists() for n in ("CMakeLists.txt", "meson.build"))
 
 
-def _borrow_history(top: Path, copy: Path) -> None:
+def _borrow_history(top: Path, copy: Path, clone: Path) -> None:
     """A clone that shares the objects, since even `git describe` writes to a repository."""
-    clone = copy.with_name("history")
     _git(top, "clone", "--quiet", "--shared", "--no-checkout", "--", str(top), str(clone))
     if (clone / ".git").is_dir():
         (clone / ".git").rename(copy / ".git")
         shutil.copy(top / _git(top, "rev-parse", "--git-path", "index").strip(), copy / ".git")
+        # With a history, `git submodule update` finds a submodule up to date and fetches nothing.
+        listed = _git(top, "submodule", "--quiet", "foreach", 'printf "%s\\0" "$sm_path"')
+        for name in filter(None, listed.split("\0")):
+            if (copy / name).is_dir():
+                _borrow_history(top / name, copy / name, clone)
 
 
 def _git(folder: Path, *arguments: str) -> str:

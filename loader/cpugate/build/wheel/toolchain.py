@@ -11,7 +11,7 @@ import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from cpugate.build.commands import cxx_beside
+from cpugate.build.commands import cc_beside, cxx_beside
 from cpugate.build.compiler import chooses_cpu, find_command, identify, split
 from cpugate.build.flags import get_include
 from cpugate.build.plan import PLAIN, PlannedBuild, environment_flags, flatten
@@ -31,10 +31,11 @@ class Toolchain:
         """`pythons_own` has the CC and CXX that the Python was built with."""
         self._scratch, self._has_rust = scratch, has_rust
         self._folder, self._logs = scratch / "wrappers", scratch / "logs"
-        cc = os.environ.get("CC", "").strip()
+        cc, cxx = (os.environ.get(name, "").strip() for name in ("CC", "CXX"))
+        if cxx and not cc:  # both must be of one make, since they get the same flags
+            cc = shlex.join(cc_beside(_parts(find_command(cxx))[0]))
         default = split(pythons_own["CC"], "Python's CC")[:1]
         self._cc = find_command(cc or (default and shutil.which(default[0]) and default[0]) or None)
-        cxx = os.environ.get("CXX", "").strip()
         self._cxx = find_command(cxx) if cxx else list(cxx_beside(self._cc))
         self.compiler = identify(self._cc, flatten(environment_flags("CFLAGS", "ARCHFLAGS")))
         if os.name == "nt" and not self.compiler.msvc_syntax:
@@ -71,8 +72,9 @@ class Toolchain:
         self._write_wrappers(tools, self._settings(tools, build, plainest, project_wide))
         variables["PATH"] = os.pathsep.join([str(self._folder), base.get("PATH", os.defpath)])
         for name, command in (("CC", self._cc), ("CXX", self._cxx)):
-            flags = [word for word in command if word.startswith("-")]
-            variables[name] = shlex.join([str(self._folder / _name_of(command)), *flags])
+            variables[name] = shlex.join(
+                [str(self._folder / _name_of(command)), *_parts(command)[1]]
+            )
         if self._has_rust:
             variables["RUSTC_WRAPPER"] = str(self._folder / "cpugate-rustc")
             variables.setdefault("CARGO_BUILD_TARGET", host_triple(find_rustc()[:1]))
@@ -88,11 +90,18 @@ class Toolchain:
         """The distinct "notes", or the names of the "guarded" units, of the last build."""
         return sorted(set(wrapper.read_log(str(self._logs), name)))
 
+    def module_entries(self) -> dict[str, set[str]]:
+        """By module, the features of the guarded units of the last build that define it."""
+        entries: dict[str, set[str]] = {}
+        for module, features in wrapper.read_log(str(self._logs), "entries"):
+            entries.setdefault(module, set()).update(features)
+        return entries
+
     def _tools(self, path: str) -> dict[str, list[str]]:
         """The real command behind each wrapper."""
         tools = {}
         for command in (self._cc, self._cxx):
-            words = [word for word in command if not word.startswith("-")]
+            words = _parts(command)[0]
             real = [os.path.abspath(shutil.which(word, path=path) or word) for word in words[:1]]
             tools[_name_of(command)] = real + words[1:]
             for name in _USUAL_NAMES:
@@ -130,7 +139,7 @@ class Toolchain:
             "tools": tools,
             "compiler": [
                 *tools[_name_of(self._cc)],
-                *(w for w in self._cc if w[0] == "-" and not chooses_cpu(w)),
+                *(word for word in _parts(self._cc)[1] if not chooses_cpu(word)),
             ],
             "build": described(build),
             "plainest": described(plainest),
@@ -152,6 +161,12 @@ class Toolchain:
             (self._folder / name).chmod(0o755)
 
 
+def _parts(command: list[str]) -> tuple[list[str], list[str]]:
+    """`ccache gcc -B dir` gives `ccache gcc` and `-B dir`."""
+    first_flag = next((at for at, word in enumerate(command) if word[0] == "-"), len(command))
+    return command[:first_flag], command[first_flag:]
+
+
 def _name_of(command: list[str]) -> str:
     """A wrapper has its compiler's name, since build scripts tell compilers by their names."""
-    return os.path.basename([word for word in command if not word.startswith("-")][-1])
+    return os.path.basename(_parts(command)[0][-1])

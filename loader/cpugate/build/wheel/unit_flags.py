@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from cpugate.build.compiler import identify
@@ -26,6 +28,17 @@ def judge_unit(
     if beyond_target(flags).difference(project_wide):
         return [], True
     return [flag for flag in flags if beyond_target([flag])], False
+
+
+def modules_defined(
+    compiler: Sequence[str], command: Sequence[str], output: str
+) -> list[tuple[str, list[str]]]:
+    """The extension modules whose PyInit function the object names, and the features it needs."""
+    data = Path(output).read_bytes() if Path(output).is_file() else b""
+    names = sorted({name.decode() for name in re.findall(rb"PyInit_(\w+)", data)})
+    flags = [word for word in command if word.startswith("-m") and word != "-mllvm"]
+    stamp = identify(compiler).needs(flags) if names else None
+    return [(name, sorted(stamp.features)) for name in names if stamp]
 
 
 def is_for_another_platform(command: Sequence[str], words: Sequence[str]) -> bool:

@@ -30,14 +30,31 @@ def main() -> None:
     settings_file, tool, *arguments = sys.argv[1:]
     with open(settings_file, encoding="utf-8") as file:
         settings = json.load(file)
+    # ccache and the like look for the real compiler on PATH, and must not find us again.
+    folders = os.environ.get("PATH", "").split(os.pathsep)
+    os.environ["PATH"] = os.pathsep.join(each for each in folders if each != settings["folder"])
     if tool == "rustc":
         command = _rust_command(settings, arguments)
     else:
         command = _c_command(settings, settings["tools"][tool], arguments)
-    # ccache and the like look for the real compiler on PATH, and must not find us again.
-    folders = os.environ.get("PATH", "").split(os.pathsep)
-    os.environ["PATH"] = os.pathsep.join(each for each in folders if each != settings["folder"])
+    if "-DCPUGATE_GUARDED" in command and "-c" in command and "-o" in command[:-1]:
+        sys.exit(_compile_guarded(settings, command))
     os.execvp(command[0], command)
+
+
+def _compile_guarded(settings: Settings, command: list[str]) -> int:
+    """Log what a guarded unit needs if it defines a module: no C code can check the CPU first."""
+    import subprocess
+
+    status = subprocess.run(command).returncode
+    if status == 0:
+        sys.path[:] = settings["sys_path"]
+        from cpugate.build.wheel.unit_flags import modules_defined
+
+        output = command[command.index("-o") + 1]
+        for entry in modules_defined(settings["compiler"], command, output):
+            _log(settings, "entries", entry)
+    return status
 
 
 def _c_command(settings: Settings, compiler: list[str], given: list[str]) -> list[str]:
@@ -63,7 +80,7 @@ def _c_command(settings: Settings, compiler: list[str], given: list[str]) -> lis
         _log(settings, "notes", f"{flag} lets the results differ with the width of the vectors")
     if is_guarded and is_real:
         _log(settings, "guarded", os.path.basename(sources[0]))
-    # The last flag wins. A guarded unit keeps its own CPU, and any unit what it turns off.
+    # The last flag wins. So a guarded unit's CPU flags go last, and every unit's -mno-* flags.
     kept = [flag for flag in own if flag not in replaced]
     last = [flag for flag in kept if is_guarded or flag.startswith(("-mno-", "-mtune="))]
     last = [flag for flag in last if flag != "-mllvm"] + ["-DCPUGATE_GUARDED"] * is_guarded
