@@ -1,11 +1,11 @@
-"""The C extension. All else is in pyproject.toml."""
+"""The C extensions. All else is in pyproject.toml."""
 
 import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
 
-# It must run before anything has been checked, whatever -march the environment asks for.
+# They must run before anything has been checked, whatever -march the environment asks for.
 BASELINES = {"linux-x86_64": ["-march=x86-64"], "linux-aarch64": ["-march=armv8-a"]}
 platform = sysconfig.get_platform()
 flags = [] if platform.startswith("win") else ["-O2", "-fvisibility=hidden"]
@@ -18,6 +18,12 @@ setup(
             depends=glob("loader/native/*.h") + glob("loader/cpugate/include/cpugate/*.h"),
             include_dirs=["loader/cpugate/include"],
             extra_compile_args=flags + BASELINES.get(platform, []),
-        )
+        ),
+        Extension(
+            "cpugate.audit._engine",
+            sources=sorted(glob("loader/native/audit/*.c")),
+            depends=glob("loader/native/audit/*.h"),
+            extra_compile_args=flags + BASELINES.get(platform, []),
+        ),
     ]
 )

@@ -10,6 +10,8 @@ WORDs choose rows by package or group. Wheels are fetched with pip and kept in `
 
 import argparse
 import csv
+import json
+import re
 import shutil
 import signal
 import subprocess
@@ -18,10 +20,18 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from cpugate.targets.resolve import resolve_target
+
 Row = dict[str, str]
 
 TABLE = Path(__file__).with_suffix(".tsv")
-QEMU_NAMES = {"nehalem": "Nehalem", "sandybridge": "SandyBridge", "haswell": "Haswell"}
+QEMU_NAMES = {
+    "nehalem,-popcnt,-sse4_2": "Penryn",
+    "nehalem": "Nehalem",
+    "sandybridge": "SandyBridge",
+    "ivybridge": "IvyBridge",
+    "haswell": "Haswell",
+}
 # A dependency must not be what crashes, and later releases of NumPy need x86-64-v2.
 BASELINE_NUMPY = "numpy<2.4"
 RESULTS = {
@@ -71,14 +81,26 @@ def install(row: Row, wheel: Path) -> Path:
     return site
 
 
+def root_with_cpuinfo(row: Row, folder: Path) -> str:
+    """QEMU shows the real machine's /proc/cpuinfo, which would mislead a correct check."""
+    features = resolve_target(row["target"]).features
+    flags = " ".join(sorted("pni" if name == "sse3" else name for name in features))
+    (folder / "root/proc").mkdir(parents=True)
+    real = Path("/proc/cpuinfo").read_text()
+    (folder / "root/proc/cpuinfo").write_text(
+        re.sub(r"(?m)^(flags\s*: ).*", rf"\g<1>{flags}", real)
+    )
+    return str(folder / "root")
+
+
 def label(row: Row, site: Path, pythons: dict[str, str], sysroot: str) -> str:
     arch = architecture(row)
     key = row["python"] + "-aarch64" * (arch == "aarch64")
     python = pythons.get(key) or shutil.which(f"python{key}") or sys.exit(f"no --python {key}=PATH")
     emulator = [shutil.which(f"qemu-{arch}") or sys.exit(f"no qemu-{arch}")]
     emulator += ["-cpu", QEMU_NAMES.get(row["target"], row["target"])]
-    emulator += ["-L", sysroot] * (arch == "aarch64")
     with tempfile.TemporaryDirectory() as home:
+        emulator += ["-L", sysroot if arch == "aarch64" else root_with_cpuinfo(row, Path(home))]
         done = subprocess.run(
             [*emulator, python, "-S", "-c", row["use"]],
             env={"PYTHONPATH": str(site), "HOME": home},
@@ -94,10 +116,15 @@ def label(row: Row, site: Path, pythons: dict[str, str], sysroot: str) -> str:
     return "error"
 
 
-def compare(row: Row, wheel: Path) -> str:
+def compare(row: Row, wheel: Path, uses: Counter[str]) -> str:
+    """Adds to `uses` the functions with something that the CPU lacks, if the wheel runs."""
     command = [sys.executable, "-m", "cpugate", "check", str(wheel), "--target", row["target"]]
-    code = subprocess.run(command, capture_output=True).returncode
-    return RESULTS.get((row["outcome"], code), f"exit {code}")
+    done = subprocess.run([*command, "--json"], capture_output=True)
+    for file in json.loads(done.stdout)["files"] if row["outcome"] == "runs" else ():
+        for result in (each for each in file["results"] if each["verdict"] == "compatible"):
+            uses.update(result["unreachable"])
+            uses[f"files that are {result['certainty']}"] += 1
+    return RESULTS.get((row["outcome"], done.returncode), f"exit {done.returncode}")
 
 
 def main() -> int:
@@ -113,6 +140,7 @@ def main() -> int:
     pythons = dict(text.split("=", 1) for text in options.python)
 
     rows, totals = read_table(), Counter[tuple[str, str, str]]()
+    uses = Counter[str]()
     for row in rows:
         if options.words and not {row["package"], row["group"]} & set(options.words):
             continue
@@ -121,11 +149,16 @@ def main() -> int:
             row["outcome"] = label(row, install(row, wheel), pythons, options.sysroot)
             write_table(rows)
         else:
-            result = compare(row, wheel)
+            result = compare(row, wheel, uses)
         totals[row["group"], row["outcome"], result] += 1
         print(wheel.name, row["target"], row["outcome"], result, sep="\t", flush=True)
     for key, count in sorted(totals.items()):
         print(count, *key, sep="\t")
+    if uses["of"]:
+        print(
+            f"{uses.pop('functions', 0)} of {uses.pop('of')} functions are shown to be unreachable"
+        )
+        print(*(f"{count} {what}" for what, count in sorted(uses.items())), sep="\n")
     return any(
         outcome == "error" or result not in ("right", "labelled") for _, outcome, result in totals
     )

@@ -6,7 +6,12 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from cpugate._files import Region, open_regular
+from cpugate.audit.arm import Arm
+from cpugate.audit.elf_image import ElfImage
 from cpugate.audit.inference import infer
+from cpugate.audit.program import Program
+from cpugate.audit.x86 import X86
 from cpugate.cpu.features import feature_table
 from cpugate.formats.read import read_file
 from cpugate.targets.named import named_target
@@ -40,6 +45,18 @@ def inference(path):
     (library,) = read_file(str(path), infer)
     assert library.inference.problem == ""
     return library.inference
+
+
+def instructions(path):
+    """The address and the features of each instruction, as the engine reads them."""
+    (library,) = read_file(str(path))
+    decoder = X86() if library.arch == "x86_64" else Arm()
+    with open_regular(str(path)) as file:
+        program = Program(ElfImage(Region.of(file)), decoder, library)
+    features = cache(decoder.bits.features)
+    for part in program.image.code:
+        for address, low, high in program.code.instructions(part.start, len(part)):
+            yield address, features(low | high << 64)
 
 
 def evidence(path, feature):

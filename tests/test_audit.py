@@ -13,7 +13,7 @@ from support import cli, cli_json, compile_to, run, tool
 LOOP = "for (int i = 0; i < n; i++) a[i] = a[i] * a[i + 512] + 1;"
 LONG = "n *= 99;" + LOOP
 KERNEL = f"int run(int *a, int n) {{ {LOOP} return 0; }}"
-FAST = f'__attribute__((target("avx2"), noinline)) void fast(int *a, int n) {{ {LOOP} }}\n'
+FAST = f'__attribute__((target("avx2"), noinline)) static void fast(int *a, int n) {{ {LOOP} }}\n'
 SLOW = "__attribute__((noinline)) void slow(int *a, int n) { a[0] = n; }\n"
 HAS_AVX2 = '__builtin_cpu_supports("avx2")'
 DISPATCH = (
@@ -80,8 +80,11 @@ DISPATCHERS = {
     "constructor": f"""{SQUARE}
         __attribute__((constructor)) static void start(void) {{ if ({HAS_AVX2}) square(); }}""",
     "vector variants": "__attribute__((simd)) int square(int n) { return n * n; }",
-    "caller": FAST.replace("fast", "scale_avx2") + SLOW.replace("slow", "scale_generic"),
+    "caller": FAST.replace("static void fast", "void scale_avx2")
+    + SLOW.replace("slow", "scale_generic"),
 }
+DISPATCHERS["exported kernel"] = DISPATCH.replace("static", "")
+LEFT_TO_CALLERS = ("context", "vector variants", "caller", "exported kernel")
 
 
 @pytest.mark.parametrize("flags", [[], ["-s", *NO_UNWIND]], ids=str)
@@ -89,7 +92,8 @@ DISPATCHERS = {
 def test_a_feature_behind_a_check_is_listed_apart(tmp_path, kind, flags):
     path = build(tmp_path, DISPATCHERS[kind], "-O3", *flags)
     assert oldest_cpu(path) == "qemu64"
-    assert "avx2" in inference(path).behind_checks
+    plainest = inference(path).reaches[0]
+    assert "avx2" in (plainest.presumed if kind in LEFT_TO_CALLERS else plainest.behind_checks)
 
 
 def test_the_check_may_be_in_another_library(tmp_path):
@@ -160,12 +164,11 @@ def test_a_baseline_shows_through_ordinary_code(tmp_path, body, flag, feature, o
     assert (found.share[0], found.unchecked) == (300, False)
 
 
-def test_a_large_library_is_sampled(tmp_path):
-    function = ".cfi_startproc; vaddsd %xmm0, %xmm0, %xmm0; ret; .skip 1500, 0x90; .cfi_endproc"
-    code = f'{ASKS} __asm__(".text; .globl run; run: .rept 3000; {function}; .endr");'
-    path = build(tmp_path, code)
-    assert oldest_cpu(path) == "SandyBridge"
-    assert 1000 < evidence(path, "avx").share[0] < 3000
+def test_the_last_instruction_of_a_large_library_is_read(tmp_path):
+    function = ".cfi_startproc; .skip 1500, 0x90; {} ret; .cfi_endproc"
+    others, last = function.format(""), function.format("vaddsd %xmm0, %xmm0, %xmm0;")
+    code = f'{ASKS} __asm__(".text; .rept 4000; {others}; .endr; .globl run; run: {last}");'
+    assert oldest_cpu(build(tmp_path, code)) == "SandyBridge"
 
 
 def test_a_switch_hides_nothing(tmp_path):
@@ -344,7 +347,9 @@ def test_the_report_does_not_depend_on_hashing(tmp_path):
     assert first == second
 
 
-def test_one_function_in_a_large_file_counts_only_against_a_stamp(tmp_path):
-    code = ordinary("", 700) + FAST.replace("void", "__attribute__((used)) static void")
-    assert oldest_cpu(build(tmp_path, code, "-O1", "-ftree-vectorize")) == "qemu64"
-    assert "avx2" in needs(build(tmp_path, code, "-O1", "-ftree-vectorize", stamp=True))
+@pytest.mark.parametrize("stamp", [False, True])
+def test_dead_code_is_no_need(tmp_path, stamp):
+    code = ordinary("", 20) + FAST.replace("static", "__attribute__((used)) static")
+    path = build(tmp_path, code, "-O3", stamp=stamp)
+    assert oldest_cpu(path) == "qemu64"
+    assert "avx2" in inference(path).reaches[0].dead

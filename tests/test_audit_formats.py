@@ -3,14 +3,13 @@
 import ast
 import random
 import re
+from itertools import compress
 
 import pytest
 
-from audit_support import ARM, build, evidence, inference, needs
+from audit_support import ARM, build, evidence, inference, instructions, needs
 from cpugate._files import Region, open_regular
-from cpugate.audit.arm import Arm
 from cpugate.audit.inference import infer
-from cpugate.audit.machine import features_in
 from cpugate.formats.read import read_file
 from support import python, run, tool
 
@@ -35,14 +34,22 @@ PRELUDE = """
 typedef int ints __attribute__((vector_size(32)));
 volatile ints state;
 __attribute__((target("avx2"), noinline)) static void fast(void) { state *= state; }
-static int asks(void) { int a = 7; __asm__("cpuid" : "+a"(a) :: "ebx", "ecx", "edx"); return a; }
+static int asks(void) {
+    int a = 7, b, c = 0;
+    __asm__("cpuid" : "+a"(a), "=b"(b), "+c"(c) :: "edx");
+    return b & 32;
+}
 #else
 int state[1];
 __attribute__((target("lse"), noinline)) static void fast(void) { __atomic_fetch_add(state, 1, 5); }
-static int asks(void) { long has; __asm__("mrs %0, ID_AA64ISAR0_EL1" : "=r"(has)); return has; }
+static int asks(void) {
+    long has;
+    __asm__("mrs %0, ID_AA64ISAR0_EL1" : "=r"(has));
+    return (has >> 20 & 15) >= 2;
+}
 #endif
 """
-CHECKED = "EXPORT void run(void) { if (asks() & 32) fast(); }"
+CHECKED = "EXPORT void run(void) { if (asks()) fast(); }"
 CONSTRUCTOR = '__attribute__((constructor)) static void start(void) { fast(); __asm__(""); }'
 SOURCES = {
     "no check": "EXPORT void run(int n) { if (n) fast(); }",
@@ -92,6 +99,13 @@ def test_each_slice_of_a_universal_binary_is_audited(tmp_path):
     assert [each.inference for each in slices] == [inference(part) for part in parts]
 
 
+def features_of_words(folder, words):
+    (folder / "words").write_bytes(b"".join(words))
+    code = f'__asm__(".text; .balign 4; .globl words; words: .incbin \\"{folder}/words\\"");'
+    path = build(folder, code, "-nostdlib", cc=ARM)
+    return [features for _, features in instructions(path)][: len(words)]
+
+
 # By the assembler's name for an extension: the feature, and instructions that need it.
 EXTENSIONS = {
     "lse": ("atomics", "casal x0, x1, [x2]; casp w0, w1, w2, w3, [x4]; swpb w0, w1, [x2]"),
@@ -121,19 +135,19 @@ EXTENSIONS = {
 
 
 @pytest.mark.parametrize("extension", EXTENSIONS)
-def test_arm_encodings_are_the_assemblers(extension):
+def test_arm_encodings_are_the_assemblers(tmp_path, extension):
     feature, source = EXTENSIONS[extension]
     command = [tool("llvm-mc-19"), "-triple=aarch64", "-show-encoding"]
     listing = run(*command, f"-mattr=+{extension}", input=source).stdout
     words = [bytes(ast.literal_eval(text)) for text in re.findall(r"encoding: (.*)", listing)]
-    found = [features_in(Arm().survey(word)) for word in words]
+    found = features_of_words(tmp_path, words)
     assert found == [{feature} - {None}] * (source.count(";") + 1)
 
 
-def test_no_baseline_arm_instruction_is_taken_for_a_feature():
+def test_no_baseline_arm_instruction_is_taken_for_a_feature(tmp_path):
     generator = random.Random(1)
     words = [generator.randbytes(4) for _ in range(100_000)]
-    flagged = [word for word in words if features_in(Arm().survey(word))]
+    flagged = list(compress(words, features_of_words(tmp_path, words)))
     text = "\n".join(" ".join(map(hex, word)) for word in flagged)
     done = run(tool("llvm-mc-19"), "-triple=aarch64", "-disassemble", input=text, check=False)
     assert done.stderr.count("invalid instruction encoding") == len(flagged) > 1000, done.stdout

@@ -17,6 +17,7 @@ WHEELS = [
 ]
 LIBRARY_BYTES = range(30_000_000, 100_000_000)
 CHECK = [*CPUGATE, "check", "--target", "haswell"]
+os.environ["CPUGATE_CACHE"] = "off"  # every run is cold
 
 
 def resident_bytes(pid: int) -> int:
@@ -52,10 +53,15 @@ for wheel in wheels:
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(archive.extract(member, folder))
                 commands = {"check": [*CHECK, path], "objdump -d": ["objdump", "-d", path]}
+                peak = peak_bytes([*CHECK, path]) / 1e6
                 seconds = best({name: process(each) for name, each in commands.items()}, 3)
             show(
-                f"{path.name}, {member.file_size / 1e6:.0f} MB (goal: 20 x)", seconds, "check", "ms"
+                f"{path.name}, {member.file_size / 1e6:.0f} MB (at least 3 x; goal: 20 x)",
+                seconds,
+                "check",
+                "ms",
             )
+            print(f"  check peaks at {peak:.0f} MB (goal: under 1000)")
 
 seconds = best(
     {"check": process([*CHECK, wheels[0]]), "unzip": lambda: unzip_seconds(wheels[0])}, 3

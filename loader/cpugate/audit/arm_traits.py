@@ -4,7 +4,7 @@ Each row is the leading bits of an encoding, then its trait; the first match cou
 hints have no row, since an older CPU takes them for NOP.
 """
 
-from cpugate.audit.machine import INVALID, PROBE, older
+from cpugate.audit.traits import INVALID, PROBE, older
 
 # fmt: off
 ENCODINGS = (

@@ -5,21 +5,17 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import NamedTuple
 
 from cpugate._files import Region
 from cpugate.errors import FileError
 
-MAX_TABLE_BYTES = 256 << 20
-MAX_SCANNED_BYTES = 4 << 20
-MAX_NAMES = 50_000
-MODULE_ENTRY = "PyInit_"
-_PAGE_BYTES, _PAGE_OVERLAP, _CACHED_PAGES = 4096, 256, 2048
-
-Callee = int | str  # an address in the file, or the name of an import
+MAX_TABLE_BYTES = 1 << 30
+# What the loader leaves in a slot, as the engine numbers it. Only the loader writes a linkage slot.
+POINTS_HERE, POINTS_TO_IMPORT, POINTS_BY_RESOLVER, LINKAGE = 0, 1, 2, 4
 
 
 class Segment(NamedTuple):
@@ -27,6 +23,19 @@ class Segment(NamedTuple):
     size: int  # of what the file holds
     offset: int
     is_writable: bool
+    memory_size: int  # zeros fill the rest
+
+
+class Import(NamedTuple):
+    name: str
+    library: str = ""  # where the file says that it comes from
+
+
+class Export(NamedTuple):
+    address: int
+    name: str
+    is_weak: bool = False  # a copy of an inline function, or of a template
+    is_resolver: bool = False
 
 
 def numbers(kind: str, data: bytes) -> array[int]:
@@ -43,22 +52,17 @@ def name_in(strings: bytes, offset: int) -> str:
 
 
 class Image(ABC):
-    """Tables are read at first use: most audits need few of them."""
-
-    # Whether compilers put intrinsics into functions built for less, as MSVC does.
-    mixes_targets = False
-    # Whether the unwind table leaves out functions that call nothing.
-    omits_leaves = False
+    is_fixed = False  # it is not relocated, so its code may hold addresses as plain numbers
 
     def __init__(
         self, region: Region, segments: Iterable[Segment], code: Iterable[tuple[int, int]]
     ) -> None:
         self.region = region
-        self._page = lru_cache(_CACHED_PAGES)(
-            partial(region.peek, size=_PAGE_BYTES + _PAGE_OVERLAP)
-        )
-        self.segments = sorted(segment for segment in segments if segment.size)
+        self.segments = sorted(segment for segment in segments if segment.memory_size)
+        if sum(segment.size for segment in self.segments) > 2 * region.size:
+            raise FileError("damaged: its segments claim more bytes than it has")
         self._segment_starts = [segment.address for segment in self.segments]
+        self.base = self._segment_starts[0] if self.segments else 0
         self.code: list[range] = []
         for address, size in sorted(code):
             start = max(address, self.code[-1].stop) if self.code else address
@@ -67,26 +71,19 @@ class Image(ABC):
                 self.code.append(range(start, stop))
         self._code_starts = [part.start for part in self.code]
         self.code_size = sum(map(len, self.code))
-        if self.code_size > region.size:
-            raise FileError("damaged: it claims more code than it has bytes")
 
     def _locate(self, address: int) -> tuple[int, int]:
         """The offset of an address, and how many bytes of its segment follow."""
         index = bisect_right(self._segment_starts, address) - 1
         if index < 0:
             return 0, 0
-        start, size, offset, _ = self.segments[index]
+        start, size, offset, *_ = self.segments[index]
         return offset + address - start, max(start + size - address, 0)
 
     def read(self, address: int, size: int) -> bytes:
         """As many of these bytes as one segment holds."""
         offset, left = self._locate(address)
-        size = min(size, left)
-        if size > _PAGE_OVERLAP:
-            return self.table(offset, size)
-        # Following control flow makes many small reads, close together.
-        start = offset % _PAGE_BYTES
-        return self._page(offset - start)[start : start + size]
+        return self.table(offset, min(size, left))
 
     def table(self, offset: int, size: int) -> bytes:
         if min(size, self.region.size) > MAX_TABLE_BYTES:
@@ -96,90 +93,74 @@ class Image(ABC):
     def integer(self, address: int, size: int = 8) -> int:
         return int.from_bytes(self.read(address, size), "little")
 
-    def code_left(self, address: int) -> int:
-        """How many bytes of code start here; 0 outside the code."""
+    def is_code(self, address: int) -> bool:
         index = bisect_right(self._code_starts, address) - 1
-        return max(self.code[index].stop - address, 0) if index >= 0 else 0
+        return index >= 0 and address in self.code[index]
 
-    def is_constant(self, address: int) -> bool:
-        segment = self.segments[bisect_right(self._segment_starts, address) - 1]
-        return 0 <= address - segment.address < segment.size and not segment.is_writable
+    def names_of(self, addresses: Iterable[int]) -> dict[int, str]:
+        """The symbols at exactly these addresses, where there are any."""
+        wanted = set(addresses)
+        return {each.address: each.name for each in self.exports if each.address in wanted}
 
-    def is_start(self, address: int) -> bool:
-        index = bisect_left(self.starts, address)
-        return index < len(self.starts) and self.starts[index] == address
+    def _words_in(self, address: int, size: int) -> Iterator[tuple[int, int]]:
+        """The aligned words that are not zero, each after its address."""
+        start = address + -address % 8
+        words = numbers("Q", self.read(start, address + size - start))
+        return ((start + 8 * at, word) for at, word in enumerate(words) if word)
 
-    def function(self, index: int) -> range:
-        """The addresses of a listed function."""
-        start = self.starts[index]
-        size = min(self._size(index), self.code_left(start))
-        if index + 1 < len(self.starts):
-            size = min(size, self.starts[index + 1] - start)
-        return range(start, start + size)
+    def _within_the_file(self, areas: list[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Areas that overlap would have the same bytes read again and again."""
+        if sum(min(size, self._locate(start)[1]) for start, size in areas) > self.region.size:
+            raise FileError("damaged: its sections claim more bytes than it has")
+        return areas
 
-    def function_at(self, address: int) -> range | None:
-        index = bisect_right(self.starts, address) - 1
-        return found if index >= 0 and address in (found := self.function(index)) else None
+    def _pointers_in(self, slots: Iterable[int]) -> Iterator[int]:
+        """The rows for slots that hold their own targets."""
+        page, words = -1, b""
+        for slot in slots:
+            if not 0 <= slot - page <= len(words) - 8:
+                page, words = slot, self.read(slot, 4096)
+            if len(words) >= 8:
+                target = int.from_bytes(words[slot - page : slot - page + 8], "little")
+                yield from (slot, target, POINTS_HERE)
 
-    def name_of(self, address: int) -> str:
-        """The symbol at exactly this address, if any."""
-        return self.exports.get(address, "")
+    def _targets_in(self, areas: Iterable[tuple[int, int]]) -> Iterator[int]:
+        """What the slots in these areas point to, in their order."""
+        rows = self.pointers
+        for slots in (range(start, start + size) for start, size in areas if size):
+            found = sorted((slot, 3 * at) for at, slot in enumerate(rows[::3]) if slot in slots)
+            yield from (rows[at + 1] for _, at in found if rows[at + 2] & 3 == POINTS_HERE)
 
-    def _aligned_code_addresses(self, values: Iterable[int]) -> Iterator[int]:
-        """Of words that may be anything, those that look like pointers to functions."""
-        return (value for value in values if value % 16 == 0 and self.code_left(value))
-
-    def _data_words(self) -> Iterator[int]:
-        budget = MAX_SCANNED_BYTES
-        for address, size, *_ in reversed(self.segments):
-            if not self.code_left(address):
-                data = self.read(address + -address % 8, min(size, budget))
-                budget -= len(data)
-                yield from numbers("Q", data)
-
-    @cached_property
-    def resolvers(self) -> list[int]:
-        """The functions that the loader asks which of several others to bind."""
+    def finalisers(self) -> list[int]:
+        """What the loader runs when the process ends."""
         return []
 
-    @cached_property
     @abstractmethod
-    def starts(self) -> Sequence[int]:
-        """The sorted addresses of the functions that the unwind table lists."""
+    def functions(self) -> Sequence[int]:
+        """The start and size of each function that the unwind table lists, in order."""
 
     @abstractmethod
-    def _size(self, index: int) -> int:
-        """The most bytes that a listed function may have."""
-
-    @cached_property
-    @abstractmethod
-    def exports(self) -> dict[int, str]:
-        """The exported functions, by address."""
+    def boundaries(self) -> list[int]:
+        """Where sections and other objects are known to start."""
 
     @cached_property
     @abstractmethod
-    def imports(self) -> list[str]: ...
+    def exports(self) -> list[Export]:
+        """Functions and variables."""
+
+    @cached_property
+    @abstractmethod
+    def imports(self) -> list[Import]: ...
+
+    @cached_property
+    @abstractmethod
+    def pointers(self) -> array[int]:
+        """Rows of a slot, an address or the index of an import, and the kind of pointer."""
 
     @abstractmethod
     def initialisers(self) -> list[int]:
-        """What the loader runs."""
+        """What the loader runs, in order."""
 
     @abstractmethod
     def program_entry(self) -> int:
         """Where an executable starts."""
-
-    def module_entries(self) -> list[int]:
-        """What Python calls on import."""
-        return [at for at, name in self.exports.items() if name.startswith(MODULE_ENTRY)]
-
-    @abstractmethod
-    def pointer(self, slot: int) -> Callee:
-        """What the loader leaves in a pointer; 0 if that is not known."""
-
-    @abstractmethod
-    def is_linkage(self, slot: int) -> bool:
-        """Whether only the loader writes a pointer. A call through any other may go anywhere."""
-
-    @abstractmethod
-    def code_pointers(self) -> set[int]:
-        """The addresses of code that the file's data holds."""

@@ -1,152 +1,93 @@
-"""Following control flow through an image, within a budget."""
+"""A binary's code, read in full by the engine."""
 
 from __future__ import annotations
 
-import re
-from typing import NamedTuple
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterable
+from functools import cached_property
 
-from cpugate.audit.image import Callee, Image
-from cpugate.audit.machine import Block, Flow, Machine
+from cpugate.audit._engine import Code
+from cpugate.audit.image import Image
+from cpugate.audit.imports import import_kinds
+from cpugate.audit.roots import Roots, find_roots
+from cpugate.audit.traits import Decoder
+from cpugate.errors import FileError
+from cpugate.formats.library import EXECUTABLE, PE, Library
 
-MAX_FUNCTION_BLOCKS = 20_000
-_BLOCK_BYTES, _WINDOW_BYTES = 256, 2048
-_FAILS = re.compile(
-    r"abort|_+(stack_chk_fail|assert\w*|cxa_(re)?throw|Unwind_Resume|CxxThrowException)"
-    r"|_ZSt\d+(__throw_|terminate).*"
-)
-_ENDS = re.compile(r"_?(exit|Exit|quick_exit|(sig)?longjmp)|__longjmp_chk|ExitProcess|pthread_exit")
-# A NULL or negative result of these is a failure, and never news of the CPU.
-_MAY_FAIL = re.compile(r"_?Py(?!Err_)[A-Z_]\w+|(m|c|re)alloc")
-_UNKNOWN = Block(0, Flow.RETURN, {}, [])
-
-
-class Node(NamedTuple):
-    block: Block
-    successors: tuple[int, ...]
-    callee: Callee = 0
-    leaves: bool = False  # for the caller, or for somewhere unknown
+# Ways to learn of the CPU that the engine does not follow.
+_SYSTEM_FILES = (b"/proc/cpuinfo", b"/proc/self/auxv")
+# With so much code for each function that can be found, the file may be packed.
+OPAQUE_BYTES = 1 << 20
 
 
-Graph = dict[int, Node]
+def table(numbers: Iterable[int]) -> bytes:
+    return (numbers if isinstance(numbers, array) else array("Q", numbers)).tobytes()
 
 
 class Program:
-    def __init__(self, image: Image, machine: Machine, is_executable: bool) -> None:
-        self.image, self.machine, self.is_executable = image, machine, is_executable
-        self.budget = 0  # blocks that may yet be visited: a count, since a clock would vary
-        self._blocks: dict[int, Block] = {}
-        self._stubs: dict[int, Callee] = {}
-        self._window, self._window_start = b"", 0
+    def __init__(self, image: Image, decoder: Decoder, library: Library) -> None:
+        self.image, self.decoder, self.library = image, decoder, library
+        self._contents = tuple(image.table(each.offset, each.size) for each in image.segments)
+        entries = [image.program_entry(), *(each.address for each in image.exports)]
+        self._initialisers = image.initialisers()
+        self.code = Code(
+            base=image.base,
+            segments=table(
+                n for s in image.segments for n in (s.address, s.memory_size, s.is_writable)
+            ),
+            contents=self._contents,
+            code=table(number for part in image.code for number in (part.start, part.stop)),
+            functions=table(image.functions()),
+            pointers=table(image.pointers),
+            imports=import_kinds(image.imports, library.linkage.needed),
+            entries=table(entries + self._initialisers),
+            boundaries=table(image.boundaries() + entries),
+            encodings=table(decoder.encodings),
+            describe=decoder.describe,
+            is_arm=library.arch == "aarch64",
+            is_windows=library.format == PE,
+            is_fixed=image.is_fixed,
+        )
+        rows, halves = (array("Q", each) for each in self.code.functions())
+        sets = [low | high << 64 for low, high in zip(halves[::2], halves[1::2], strict=True)]
+        # With what only looks like code: a path may yet show that it is.
+        self.may_use = frozenset().union(*map(decoder.bits.features, sets))
+        # Of each function, in the order of their addresses.
+        self.starts, self.sizes = rows[::3], rows[1::3]
+        self.traits = list(map(sets.__getitem__, rows[2::3]))
+        if image.code_size > OPAQUE_BYTES * (len(self.starts) + 1):
+            raise FileError("too few of its functions can be found")
 
-    def block(self, address: int) -> Block:
-        found = self._blocks.get(address)
-        if found is None:
-            code = self._code(address)
-            found = self._blocks[address] = self.machine.block(code, address) if code else _UNKNOWN
-        return found
+    @cached_property
+    def used(self) -> frozenset[str]:
+        """The features that any function has an instruction of."""
+        return frozenset().union(*map(self.decoder.bits.features, set(self.traits)))
 
-    def _code(self, address: int) -> bytes:
-        # The next block nearly always lies close after the last.
-        at = address - self._window_start
-        if not 0 <= at <= len(self._window) - _BLOCK_BYTES:
-            self._window = self.image.read(
-                address, min(_WINDOW_BYTES, self.image.code_left(address))
-            )
-            self._window_start, at = address, 0
-        return self._window[at : at + _BLOCK_BYTES]
-
-    def instruction(self, address: int) -> str:
-        return self.machine.text(self._code(address), address)
-
-    def functions_taken(self, address: int) -> list[int]:
-        """The addresses in the code that a block takes, and does not read as data."""
-        return [
-            taken
-            for taken in self.block(address).references
-            if self.image.code_left(taken)
-            and self.machine.passes_on(self._code(address), address, taken)
+    @cached_property
+    def roots(self) -> Roots:
+        is_executable = self.library.kind == EXECUTABLE
+        started = [
+            *self._initialisers,
+            *[self.image.program_entry()] * (self.library.format == PE and not is_executable),
         ]
+        beyond = self.decoder.bits.of_all(self.used - {"xsave"})
+        kernels = {
+            at for at, traits in zip(self.starts, self.traits, strict=True) if traits & beyond
+        }
+        return find_roots(self.image, self.code, started, kernels, is_executable)
 
-    def callee(self, block: Block) -> Callee:
-        """Where a call or a jump arrives, past any stub of the linker; 0 if that is not known."""
-        if not block.target:
-            return self._bound(block.slot)
-        if block.target not in self._stubs:
-            first = self.block(block.target)
-            is_stub = first.flow is Flow.JUMP and first.slot and first.end - block.target <= 24
-            self._stubs[block.target] = self._bound(first.slot) if is_stub else block.target
-        return self._stubs[block.target]
+    @cached_property
+    def has_hidden_checks(self) -> bool:
+        # A static program reads the auxiliary vector from its stack.
+        is_static = self.library.kind == EXECUTABLE and not self.image.imports
+        return is_static or any(name in data for name in _SYSTEM_FILES for data in self._contents)
 
-    def _bound(self, slot: int) -> Callee:
-        return self.image.pointer(slot) if slot and self.image.is_linkage(slot) else 0
+    def text(self, address: int) -> str:
+        return self.decoder.text(self.image.read(address, 15), address)
 
-    def graph(self, start: int, *, assume_success: bool = False) -> Graph:
-        """The blocks of the function at `start`. Past the budget, paths just leave."""
-        bounds = self.image.function_at(start)
-        graph: Graph = {}
-        pending, referred_to = [start], set[int]()
-        while pending:
-            address = pending.pop()
-            if address in graph:
-                continue
-            self.budget -= 1
-            if self.budget < 0 or len(graph) > MAX_FUNCTION_BLOCKS:
-                graph[address] = Node(_UNKNOWN, (), leaves=True)
-                continue
-            block = self.block(address)
-            node = self._node(block, bounds, assume_success)
-            referred_to.update(block.references)
-            if block.flow is Flow.CALL and block.end in referred_to:
-                node = node._replace(successors=(), leaves=True)  # data follows: it never returns
-            graph[address] = node
-            pending += node.successors
-        return graph
-
-    def _node(self, block: Block, bounds: range | None, assume_success: bool) -> Node:
-        flow = block.flow
-        if flow is Flow.BRANCH:
-            return Node(block, (block.target, block.end))
-        if flow is Flow.NEXT:
-            return Node(block, (block.end,))
-        if flow is Flow.JUMP and bounds and block.target in bounds:
-            return Node(block, (block.target,))
-        if flow in (Flow.RETURN, Flow.TRAP):
-            # Without bounds, a trap may be in the next function, after a call that never returns.
-            return Node(block, (), leaves=flow is Flow.RETURN or not bounds)
-        callee = self.callee(block)
-        if isinstance(callee, str) and _FAILS.fullmatch(callee):
-            return Node(block, (), callee)
-        if flow is Flow.JUMP:
-            if callee and callee == block.target and not self._is_function(block.target, bounds):
-                return Node(block, (block.target,))
-            return Node(block, (), callee, leaves=True)
-        if isinstance(callee, str):
-            if _ENDS.fullmatch(callee):
-                return Node(block, (), callee, leaves=True)
-            if assume_success and _MAY_FAIL.fullmatch(callee):
-                after = self.machine.on_success(self._code(block.end), block.end)
-                return Node(block, (after or block.end,), callee)
-        # A callee that never returns may have failed, or in a program, done the work and exited.
-        is_last = bounds and block.end == bounds.stop
-        if is_last or (self.is_executable and isinstance(callee, int) and self._stays(callee)):
-            return Node(block, (), callee, leaves=True)
-        return Node(block, (block.end,), callee)
-
-    def _is_function(self, target: int, origin: range | None) -> bool:
-        """Whether a jump out of `origin` is a tail call."""
-        if listed := self.image.function_at(target):
-            return listed.start == target
-        # Without an unwind table, only its alignment tells a function from a label.
-        return bool(origin) or target % 16 == 0
-
-    def _stays(self, function: int) -> bool:
-        """Whether a function has no way back to its caller."""
-        bounds, address = self.image.function_at(function), function
-        while bounds and address in bounds and self.budget > 0:
-            self.budget -= 1
-            block = self.block(address)
-            is_tail_call = block.flow is Flow.JUMP and block.target not in bounds
-            if is_tail_call or block.flow is Flow.RETURN:
-                return False
-            address = block.end
-        return bool(bounds)
+    def first_use(self, function: int, feature: str) -> int:
+        """Where the function at an address first needs `feature`."""
+        bit, index = self.decoder.bits.of(feature), bisect_left(self.starts, function)
+        found = self.code.instructions(function, sum(self.sizes[index : index + 1]))
+        return next((at for at, low, high in found if (low | high << 64) & bit), function)

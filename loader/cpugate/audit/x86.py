@@ -1,44 +1,27 @@
-"""Decoding x86-64, with iced-x86."""
+"""The forms of x86-64 instructions, from iced-x86."""
 
 from __future__ import annotations
 
 import re
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import iced_x86 as iced
-from iced_x86 import Code, FlowControl, Mnemonic, Register
+from iced_x86 import Code, FlowControl, Mnemonic, OpAccess, RegisterExt
 
 from cpugate.audit import x86_traits
-from cpugate.audit.machine import ARITHMETIC, INVALID, PROBE, Block, Flow, older
+from cpugate.audit.traits import ARITHMETIC, INVALID, PROBE, Form, TraitBits, halves, older
 from cpugate.cpu.features import feature_table
 
-_LONGEST = 15
-_NONE = frozenset[str]()
-_FLOWS = {
-    FlowControl.CALL: Flow.CALL,
-    FlowControl.INDIRECT_CALL: Flow.CALL,
-    FlowControl.UNCONDITIONAL_BRANCH: Flow.JUMP,
-    FlowControl.INDIRECT_BRANCH: Flow.JUMP,
-    FlowControl.CONDITIONAL_BRANCH: Flow.BRANCH,
-    FlowControl.RETURN: Flow.RETURN,
-    FlowControl.INTERRUPT: Flow.TRAP,
-    FlowControl.EXCEPTION: Flow.TRAP,
-}
-# How code at a fixed address takes the address of a function.
-_IMMEDIATE_LOADS = (Code.MOV_R32_IMM32, Code.MOV_RM64_IMM32)
-_LOWEST_ADDRESS = 0x10000
-# Whether a call succeeded when this jump is taken, after a test of its result.
-_SUCCESS_JUMPS = {
-    (Register.RAX, Mnemonic.JE): False,
-    (Register.RAX, Mnemonic.JNE): True,
-    (Register.EAX, Mnemonic.JS): False,
-    (Register.EAX, Mnemonic.JNS): True,
-}
 _VECTOR_OPERAND = re.compile(r" [xyz]mm")
 _SPELLINGS = {number: name for name, number in vars(iced.CpuidFeature).items() if name.isupper()}
-_code_of = attrgetter("code")
+_OPERANDS = {
+    number: name for name, number in vars(iced.OpCodeOperandKind).items() if name.isupper()
+}
+_READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
+_WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
+# The engine's roles of operands. That of a vector register is twice that of a general one.
+_REG, _RM, _VVVV, _FLAGS, _FLOW = 1, 4, 16, 64, 128
 
 
 @cache
@@ -51,20 +34,16 @@ def _feature(number: int) -> str | None:
     return name if name in table.rows else table.find(name)
 
 
-@cache
-def _traits(code: Any) -> frozenset[str]:
-    info = iced.OpCodeInfo(code)
-    is_privileged = (info.must_be_cpl0 or info.is_input_output) and code != Code.HLT
-    if code == Code.INVALID or is_privileged:
-        return frozenset([INVALID])
+def _traits(instruction: Any, info: Any) -> set[str]:
+    is_privileged = (info.must_be_cpl0 or info.is_input_output) and instruction.code != Code.HLT
+    if instruction.code == Code.INVALID or is_privileged:
+        return {INVALID}
     form = info.instruction_string.lower()
     mnemonic = form.partition(" ")[0]
     if mnemonic == "cpuid":
-        return frozenset([PROBE])
-    if mnemonic in x86_traits.HARMLESS:
-        return _NONE
-    instruction = iced.Instruction()
-    instruction.code = code
+        return {PROBE}
+    if mnemonic in x86_traits.BY_MNEMONIC:
+        return set(x86_traits.BY_MNEMONIC[mnemonic])
     found = set(filter(None, map(_feature, instruction.cpuid_features())))
     if _VECTOR_OPERAND.search(form):
         found.add(older("avx") if info.encoding == iced.EncodingKind.LEGACY else "avx")
@@ -73,78 +52,52 @@ def _traits(code: Any) -> frozenset[str]:
     if info.encoding == iced.EncodingKind.EVEX:
         found.add("avx512f")
     found.update(older(name) for name, forms in x86_traits.OLDER.items() if forms.fullmatch(form))
-    return frozenset(found)
+    return found
 
 
 @cache
-def _step(code: Any) -> tuple[frozenset[str], Flow | None]:
-    instruction = iced.Instruction()
-    instruction.code = code
-    flow = None if code == Code.SYSCALL else _FLOWS.get(instruction.flow_control)
-    return _traits(code), Flow.TRAP if code == Code.HLT else flow
+def _role(operand: int) -> int:
+    """By iced-x86's name for a kind of operand, such as R32_OR_MEM or XMM_VVVV."""
+    kind = _OPERANDS[operand]
+    is_vector, is_general = kind[1:3] == "MM", re.match(r"R\d", kind)
+    if "MEM" in kind or (kind.endswith("_RM") and (is_vector or is_general)):
+        return _RM * (1 if is_general else 2)
+    field = _REG if kind.endswith("_REG") else _VVVV if kind.endswith("_VVVV") else 0
+    return field * (2 if is_vector else 1 if is_general else 0)
 
 
 class X86:
-    def survey(self, code: bytes) -> frozenset[str]:
-        return _NONE.union(*map(_traits, set(map(_code_of, iced.Decoder(64, code)))))
+    def __init__(self) -> None:
+        self.bits = TraitBits(feature_table("x86"))
+        self.encodings: list[int] = []
+        self._forms: dict[int, Form] = {}
+        self._factory = iced.InstructionInfoFactory()
 
-    def block(self, code: bytes, address: int) -> Block:
-        traits: dict[str, int] = {}
-        references: list[int] = []
-        decoder = iced.Decoder(64, code, ip=address)
-        for each in decoder:
-            found, flow = _step(kind := each.code)
-            if found:
-                if INVALID in found:
-                    if each.ip > address and not decoder.can_decode:  # it may only be cut short
-                        return Block(each.ip, Flow.NEXT, traits, references)
-                    return Block(each.next_ip, Flow.TRAP, {INVALID: each.ip}, [])
-                for trait in found:
-                    traits.setdefault(trait, each.ip)
-            slot = each.ip_rel_memory_address if each.is_ip_rel_memory_operand else 0
-            if flow is not None:
-                return Block(each.next_ip, flow, traits, references, each.near_branch_target, slot)
-            if slot:
-                references.append(slot)
-            elif kind in _IMMEDIATE_LOADS and each.immediate32 >= _LOWEST_ADDRESS:
-                references.append(each.immediate32)
-        return Block(address + len(code), Flow.NEXT, traits, references)
+    def describe(self, key: int, code: bytes) -> Form:
+        if key not in self._forms:
+            # The bits that the check looks at are not in the key, so they must not decide.
+            decoder = iced.Decoder(64, code, iced.DecoderOptions.NO_INVALID_CHECK)
+            self._forms[key] = self._form(decoder.decode())
+        return self._forms[key]
 
-    def on_success(self, code: bytes, address: int) -> int:
-        tested = Register.NONE
-        for each in iced.Decoder(64, code, ip=address):
-            first = each.op0_register
-            if each.mnemonic == Mnemonic.TEST and first == each.op1_register:
-                tested = first
-            elif each.mnemonic != Mnemonic.MOV or first in (Register.RAX, Register.EAX):
-                taken = _SUCCESS_JUMPS.get((tested, each.mnemonic))
-                return 0 if taken is None else each.near_branch_target if taken else each.next_ip
-        return 0
-
-    def passes_on(self, code: bytes, address: int, taken: int) -> bool:
-        holder = Register.NONE
-        for each in iced.Decoder(64, code, ip=address):
-            if holder == Register.NONE:
-                if each.is_ip_rel_memory_operand and each.ip_rel_memory_address == taken:
-                    if each.mnemonic != Mnemonic.LEA:
-                        return False
-                    holder = each.op0_register
-            elif holder in (each.memory_base, each.memory_index):
-                return False
-            elif holder == each.op0_register or _step(each.code)[1] not in (None, Flow.BRANCH):
-                break
-        return True
+    def _form(self, instruction: Any) -> Form:
+        info, effects = instruction.op_code(), self._factory.info(instruction)
+        goes_on = instruction.flow_control == FlowControl.NEXT and instruction.code != Code.HLT
+        reads = _FLOW * (not goes_on or instruction.mnemonic == Mnemonic.NOP)
+        writes, named = _FLAGS * bool(instruction.rflags_modified), set()
+        for index in range(instruction.op_count):
+            role, access = _role(info.op_kind(index)), effects.op_access(index)
+            reads |= role * (access in _READS)
+            writes |= role * (access in _WRITES)
+            if role and access in _WRITES:
+                named.add(RegisterExt.full_register(instruction.op_register(index)))
+        written = (each.register for each in effects.used_registers() if each.access in _WRITES)
+        unnamed = set(map(RegisterExt.full_register, written)) - named
+        also = sum(1 << RegisterExt.number(each) for each in unnamed if RegisterExt.is_gpr(each))
+        size = iced.MemorySizeExt.size(instruction.memory_size)
+        return Form(
+            *halves(self.bits.of_all(_traits(instruction, info))), reads, writes, also, size
+        )
 
     def text(self, code: bytes, address: int) -> str:
-        return format(iced.Decoder(64, code[:_LONGEST], ip=address).decode(), "ixs")
-
-    def probe_offsets(self, code: bytes) -> list[int]:
-        found, at = [], 0
-        # The second byte of CPUID is rare, and a search for one byte is by far the fastest.
-        while (at := code.find(0xA2, at + 1)) > 0:
-            if code[at - 1] == 0x0F:
-                found.append(at - 1)
-        return found
-
-    def only_checks_atomics(self, code: bytes) -> bool:
-        return False
+        return format(iced.Decoder(64, code, ip=address).decode(), "ixs")

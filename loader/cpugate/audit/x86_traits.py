@@ -7,8 +7,9 @@ SPELLINGS = {"D3NOW": "3dnow", "D3NOWEXT": "3dnowext"}
 # Every x86-64 CPU has the first five. No compiler emits the others unasked, and they are what
 # checks and context switches are made of.
 NO_NEED = frozenset(["CMOV", "MMX", "FXSR", "SSE", "SSE2", "XSAVE", "RTM"])
-# An older CPU runs TZCNT as BSF, and compilers emit it for that.
-HARMLESS = frozenset(["tzcnt"])
+# An older CPU runs TZCNT as BSF, and compilers emit it for that. XGETBV is part of a check, and
+# kills one that has not first looked at OSXSAVE.
+BY_MNEMONIC: dict[str, tuple[str, ...]] = {"tzcnt": (), "xgetbv": ("xsave",)}
 
 # Instruction forms that a compiler gives up once it may use the feature.
 OLDER = {

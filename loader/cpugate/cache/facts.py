@@ -14,7 +14,7 @@ from cpugate._lock import LOCK
 from cpugate.cache import files
 from cpugate.cpu.architectures import Architecture
 from cpugate.cpu.target import System
-from cpugate.formats.library import Library, Linkage
+from cpugate.formats.library import Evidence, GlibcMarks, Inference, Library, Linkage, Reach
 from cpugate.stamp.facts import OperatorRecord, Stamp
 
 TYPE_CHECKING = False
@@ -28,9 +28,20 @@ if TYPE_CHECKING:
     # A file's identity, summary and facts; None where not yet read.
     Entry = tuple[Identity, Summary | None, bytes | None]
 
-_CLASSES = (Library, Architecture, System, Linkage, Stamp, OperatorRecord)
+_CLASSES = (
+    Library,
+    Architecture,
+    System,
+    Linkage,
+    Stamp,
+    OperatorRecord,
+    Inference,
+    Reach,
+    Evidence,
+    GlibcMarks,
+)
 # Part of each key, so that entries with other fields are never decoded.
-_LAYOUT = str([each._fields for each in _CLASSES])
+LAYOUT = str([each._fields for each in _CLASSES])
 
 
 class _Folder:
@@ -38,7 +49,7 @@ class _Folder:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.entries: dict[str, Entry] = files.load(_LAYOUT + path)
+        self.entries: dict[str, Entry] = files.load(LAYOUT + path)
         self.changes = 0
         self.was_written = False
 
@@ -47,7 +58,7 @@ class _Folder:
             present = set(os.listdir(self.path))
         except OSError:
             return
-        files.store(_LAYOUT + self.path, {n: e for n, e in self.entries.items() if n in present})
+        files.store(LAYOUT + self.path, {n: e for n, e in self.entries.items() if n in present})
         self.changes, self.was_written = 0, True
 
 

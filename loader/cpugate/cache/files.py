@@ -25,9 +25,9 @@ _SUFFIX = ".cpugate-facts"
 _CHECKSUM_SEED = crc32(f"cpugate {__version__}".encode())
 
 
-def load(key: str) -> dict[str, Any]:
+def load(key: str, folder: str = "") -> dict[str, Any]:
     """What `store` last wrote for `key`. Two keys may share a file, so check each entry."""
-    path = _path_for(key)
+    path = _path_for(key, folder)
     if not path:
         return {}
     try:
@@ -40,19 +40,22 @@ def load(key: str) -> dict[str, Any]:
         return {}
 
 
-def store(key: str, entries: dict[str, Any]) -> None:
-    path = _path_for(key)
+def store(key: str, entries: dict[str, Any], folder: str = "", most: int = 0) -> None:
+    """`folder` is one within the cache, which may hold `most` files."""
+    path = _path_for(key, folder)
     if not path:
         return
     home = os.path.dirname(path)
     draft = os.path.join(home, os.urandom(8).hex() + _SUFFIX)
     try:
-        os.makedirs(home, 0o700, exist_ok=True)
+        # `makedirs` gives the mode only to the last folder.
+        for each in (os.path.dirname(home), home) if folder else (home,):
+            os.makedirs(each, 0o700, exist_ok=True)
         _require_private(os.stat(home))
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(encode_entries(entries))
         os.replace(draft, path)
-        _prune(home)
+        _prune(home, most or MAX_FILES)
     except (FileError, OSError) as error:
         debug(f"the cache {path} is not written: {cause(error)}")
         _remove(draft)
@@ -79,7 +82,7 @@ def _checksum(body: bytes) -> bytes:
     return crc32(body, _CHECKSUM_SEED).to_bytes(4, "little")
 
 
-def _path_for(key: str) -> str:
+def _path_for(key: str, folder: str) -> str:
     home = os.environ.get("CPUGATE_CACHE", "")
     if home.strip().lower() == "off":
         return ""
@@ -90,7 +93,7 @@ def _path_for(key: str) -> str:
         )
         if not os.path.isabs(home):  # the user has no home folder
             return ""
-    return os.path.join(os.path.expanduser(home), f"{crc32(os.fsencode(key)):08x}{_SUFFIX}")
+    return os.path.join(os.path.expanduser(home), folder, f"{crc32(os.fsencode(key)):08x}{_SUFFIX}")
 
 
 def _require_private(*statuses: os.stat_result) -> None:
@@ -98,10 +101,10 @@ def _require_private(*statuses: os.stat_result) -> None:
         raise FileError("another user can write to it")
 
 
-def _prune(home: str) -> None:
+def _prune(home: str, most: int) -> None:
     paths = [os.path.join(home, name) for name in os.listdir(home) if name.endswith(_SUFFIX)]
-    if len(paths) > MAX_FILES:
-        for path in sorted(paths, key=os.path.getmtime)[: MAX_FILES // 2]:
+    if len(paths) > most:
+        for path in sorted(paths, key=os.path.getmtime)[: most // 2]:
             _remove(path)
 
 

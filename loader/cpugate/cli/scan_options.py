@@ -51,6 +51,7 @@ _OPTIONS = (
     click.option(
         "--no-audit", is_flag=True, help="Read only stamps and headers, as the loader does."
     ),
+    click.option("--strict", is_flag=True, help="Pass only what the audit shows to be safe."),
     json_option,
     click.option(
         "--format",
@@ -98,6 +99,7 @@ def report_on(paths: tuple[str, ...], config: Config, options: dict[str, Any]) -
         config.ignore + options["ignore"],
         options["require_stamp"] or config.require_stamp,
         config.audit and not options["no_audit"],
+        options["strict"] or config.strict,
     )
     with _progress() as progress:
         report = run_scan(request, parallel=True, progress=progress)

@@ -10,7 +10,7 @@ from cpugate.cpu.architectures import architecture_of
 from cpugate.cpu.target import System
 from cpugate.errors import FileError
 from cpugate.formats.elf_file import ElfFile
-from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, OBJECT, Library, Linkage
+from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, OBJECT, GlibcMarks, Library, Linkage
 
 _ISAS = {
     "EM_386": "x86",
@@ -36,8 +36,9 @@ _NOTE_OWNERS = {
     b"OpenBSD": "openbsd",
 }
 _OS_ABIS = {"ELFOSABI_FREEBSD": "freebsd", "ELFOSABI_OPENBSD": "openbsd"}
-# Versions that are words, with the glibc release that brought each.
-_GLIBC_MARKS = {"GLIBC_ABI_DT_RELR": (2, 36)}
+# Versions that are words, with the glibc release that brought each. The others, such as
+# GLIBC_ABI_GNU2_TLS, came after 2.42, and distributions have added them to older releases.
+_GLIBC_MARKS, _LATE_MARKS_FROM = {"GLIBC_ABI_DT_RELR": (2, 36)}, (2, 43)
 _LOADED_WITH = ("DT_NEEDED", "DT_FILTER", "DT_AUXILIARY")
 _ARM_FLOAT_ABIS = {E_FLAGS.EF_ARM_ABI_FLOAT_HARD: "hard", E_FLAGS.EF_ARM_ABI_FLOAT_SOFT: "soft"}
 _DF_1_PIE = 0x08000000
@@ -85,6 +86,7 @@ def read_elf(region: Region) -> Library | None:
         kind == LIBRARY and _wants_executable_stack(elf, isa),
         declared,
         linkage=linkage,
+        glibc_marks=_late_marks(elf, linkage),
     )
 
 
@@ -114,12 +116,26 @@ def _linkage(elf: ElfFile) -> Linkage:
     )
 
 
+def _is_late_mark(version: str) -> bool:
+    return version.startswith("GLIBC_ABI_") and version not in _GLIBC_MARKS
+
+
+def _glibc_release(version: str) -> tuple[int, ...]:
+    if _is_late_mark(version):
+        return _LATE_MARKS_FROM
+    return _GLIBC_MARKS.get(version) or parse_version(version.removeprefix("GLIBC_"))[:2]
+
+
+def _late_marks(elf: ElfFile, linkage: Linkage) -> GlibcMarks | None:
+    is_libc = linkage.own_name == "libc.so.6"
+    versions = list(elf.defined_versions() if is_libc else elf.needed_versions())
+    marks = frozenset(filter(_is_late_mark, versions))
+    rest = (_glibc_release(v) for v in versions if v.startswith("GLIBC_") and v not in marks)
+    return GlibcMarks(marks, max(rest, default=())) if marks else None
+
+
 def _c_library(elf: ElfFile, linkage: Linkage) -> tuple[str, tuple[int, ...]]:
-    versions = [
-        _GLIBC_MARKS.get(name) or parse_version(name.removeprefix("GLIBC_"))[:2]
-        for name in elf.needed_versions()
-        if name.startswith("GLIBC_")
-    ]
+    versions = [_glibc_release(name) for name in elf.needed_versions() if name.startswith("GLIBC_")]
     # libgcc_s defines a GLIBC_2.0 of its own on some architectures, on musl too.
     if any(name == "libc.so" or name.startswith("libc.musl-") for name in linkage.needed):
         return "musl", ()

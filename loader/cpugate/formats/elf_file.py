@@ -115,6 +115,16 @@ class ElfFile:
                     if not version.vna_flags & VER_FLAGS.VER_FLG_WEAK:
                         yield self.dynamic_string(version.vna_name)
 
+    def defined_versions(self) -> Iterator[str]:
+        definitions, names = self._layout("Verdef"), self._layout("Verdaux")
+        for address in self.dynamic.get("DT_VERDEF", [])[:1]:
+            offset = self.offset_of(address)
+            for _ in range(min(self.dynamic.get("DT_VERDEFNUM", [0])[0], MAX_DYNAMIC_ENTRIES)):
+                entry = self._parse(definitions, offset, "a symbol version")
+                name = self._parse(names, offset + entry.vd_aux, "a symbol version")
+                yield self.dynamic_string(name.vda_name)
+                offset += entry.vd_next
+
     def notes(self) -> Iterator[tuple[bytes, object, Region]]:
         """Each note's owner, type and contents."""
         areas = [(s.p_offset, s.p_filesz, s.p_align) for s in self.segments_of("PT_NOTE")]

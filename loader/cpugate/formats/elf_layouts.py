@@ -23,6 +23,8 @@ _FIELDS = {
     "Dyn": "d_tag:W d_val:W",
     "Nhdr": "n_namesz:I n_descsz:I n_type:I",
     "Verneed": "vn_version:H vn_cnt:H vn_file:I vn_aux:I vn_next:I",
+    "Verdef": "vd_version:H vd_flags:H vd_ndx:H vd_cnt:H vd_hash:I vd_aux:I vd_next:I",
+    "Verdaux": "vda_name:I vda_next:I",
     "Vernaux": "vna_hash:I vna_flags:H vna_other:H vna_name:I vna_next:I",
 }
 
@@ -42,8 +44,9 @@ _NAMES = {
         0x6474E550: "PT_GNU_EH_FRAME", 0x6474E551: "PT_GNU_STACK", 0x6474E552: "PT_GNU_RELRO",
     },
     "sh_type": {
-        2: "SHT_SYMTAB", 4: "SHT_RELA", 7: "SHT_NOTE", 8: "SHT_NOBITS", 11: "SHT_DYNSYM",
-        14: "SHT_INIT_ARRAY", 0x70000003: "SHT_ARM_ATTRIBUTES",
+        1: "SHT_PROGBITS", 2: "SHT_SYMTAB", 4: "SHT_RELA", 7: "SHT_NOTE", 8: "SHT_NOBITS",
+        11: "SHT_DYNSYM", 14: "SHT_INIT_ARRAY", 15: "SHT_FINI_ARRAY", 16: "SHT_PREINIT_ARRAY",
+        0x70000003: "SHT_ARM_ATTRIBUTES",
     },
     "d_tag": {
         0: "DT_NULL", 1: "DT_NEEDED", 2: "DT_PLTRELSZ", 3: "DT_PLTGOT", 4: "DT_HASH",
@@ -51,8 +54,9 @@ _NAMES = {
         13: "DT_FINI", 14: "DT_SONAME", 15: "DT_RPATH", 23: "DT_JMPREL", 25: "DT_INIT_ARRAY",
         26: "DT_FINI_ARRAY", 27: "DT_INIT_ARRAYSZ", 28: "DT_FINI_ARRAYSZ", 29: "DT_RUNPATH",
         32: "DT_PREINIT_ARRAY", 33: "DT_PREINIT_ARRAYSZ", 35: "DT_RELRSZ", 36: "DT_RELR",
-        0x6FFFFEF5: "DT_GNU_HASH", 0x6FFFFFF9: "DT_RELACOUNT", 0x6FFFFFFB: "DT_FLAGS_1",
-        0x6FFFFFFE: "DT_VERNEED", 0x7FFFFFFD: "DT_AUXILIARY", 0x7FFFFFFF: "DT_FILTER",
+        0x6FFFFEF5: "DT_GNU_HASH", 0x6FFFFFF0: "DT_VERSYM", 0x6FFFFFFB: "DT_FLAGS_1",
+        0x6FFFFFFC: "DT_VERDEF", 0x6FFFFFFD: "DT_VERDEFNUM", 0x6FFFFFFE: "DT_VERNEED",
+        0x6FFFFFFF: "DT_VERNEEDNUM", 0x7FFFFFFD: "DT_AUXILIARY", 0x7FFFFFFF: "DT_FILTER",
     },
     "n_type": {5: "NT_GNU_PROPERTY_TYPE_0"},
 }

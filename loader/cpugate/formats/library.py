@@ -13,6 +13,10 @@ ARM_ATTRIBUTES = "ARM attributes"
 NO_BINARY = "not an ELF, PE or Mach-O binary, a static archive or a wheel"
 
 
+# Why there is no audit: of such a file there never is; a package is missing; it went wrong.
+UNSUPPORTED, MISSING_EXTRA, FAILED = "unsupported", "missing-extra", "failed"
+
+
 class Evidence(Frozen):
     """Why machine code is held to need a feature."""
 
@@ -20,18 +24,42 @@ class Evidence(Frozen):
     address: int
     instruction: str
     symbol: str = ""
-    chain: tuple[str, ...] = ()  # the calls from an initialiser, if it must run at load
-    share: tuple[int, ...] = ()  # or else: so many functions, of so many that could show it
-    unchecked: bool = False  # with a share: any use counts, as nothing in the file checks the CPU
-    callers: tuple[str, ...] = ()  # or else: the calls from an export, with no branch between
+    chain: tuple[str, ...] = ()  # the calls from an initialiser, if it is reached at load
+    share: tuple[int, ...] = ()  # in the baseline: so many functions, of so many that could show it
+    unchecked: bool = False  # nothing in the file asks the CPU
+    callers: tuple[str, ...] = ()  # the calls from an entry point, if it is reached in a call
+    check: str = ""  # what the check on the way does wrong, such as "tests avx"
+    is_certain: bool = False  # every load that does not fail runs it
+
+
+class Reach(Frozen):
+    """What becomes of the features that a file uses and one CPU lacks."""
+
+    cpu: str = ""  # the target's name; empty for the architecture's plainest CPU
+    needs: tuple[Evidence, ...] = ()  # reached; one for each feature, prerequisites aside
+    presumed: frozenset[str] = frozenset()  # past something that may be a check
+    behind_checks: frozenset[str] = frozenset()  # past checks that were worked out, and are closed
+    dead: frozenset[str] = frozenset()  # nothing leads to them
+    functions: tuple[int, int] = (0, 0)  # those shown to be unreachable, of all that use them
+    is_complete: bool = True  # False if the evaluation ran out of steps
 
 
 class Inference(Frozen):
-    """What an audit made of the machine code."""
+    """What an audit made of the machine code. The first two fields are for the plainest CPU."""
 
-    needs: tuple[Evidence, ...] = ()  # one for each feature, prerequisites aside
+    needs: tuple[Evidence, ...] = ()
     behind_checks: frozenset[str] = frozenset()
     problem: str = ""  # why nothing can be concluded
+    cause: str = ""  # of the problem: UNSUPPORTED, MISSING_EXTRA or FAILED
+    reaches: tuple[Reach, ...] = ()  # on the plainest CPU, then on each target of the audit
+
+    def reach_on(self, target: str) -> Reach:
+        """For a target that the audit was not given, what holds of the plainest CPU is presumed."""
+        for reach in self.reaches[1:]:
+            if reach.cpu == target:
+                return reach
+        plainest = self.reaches[0] if self.reaches else Reach()
+        return Reach(target, self.needs, plainest.presumed | self.behind_checks, dead=plainest.dead)
 
 
 class Linkage(Frozen):
@@ -41,6 +69,13 @@ class Linkage(Frozen):
     own_name: str = ""  # SONAME, or the install name
     rpath: tuple[str, ...] = ()  # also serves what this binary's dependencies need
     runpath: tuple[str, ...] = ()
+
+
+class GlibcMarks(Frozen):
+    """The GLIBC_ABI_* versions that may be backported: those a binary needs, or libc defines."""
+
+    names: frozenset[str]
+    release_otherwise: tuple[int, ...]  # that the binary needs of a glibc that has them
 
 
 class Library(Frozen):
@@ -59,6 +94,7 @@ class Library(Frozen):
     inference: Inference | None = None  # None: not audited
     members: tuple[tuple[str, Library], ...] = ()  # of a static archive
     damage: str = ""
+    glibc_marks: GlibcMarks | None = None
 
     @property
     def arch(self) -> str:

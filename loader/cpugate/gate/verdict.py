@@ -8,9 +8,13 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
+    from cpugate.formats.library import Evidence
+
 COMPATIBLE, INCOMPATIBLE, UNKNOWN = "compatible", "incompatible", "unknown"
 EXIT_CODES = {COMPATIBLE: 0, INCOMPATIBLE: 1, UNKNOWN: 2}
 STAMP, INFERRED, HEADERS, NOTHING = "stamp", "inferred", "headers", "none"
+# How sure the audit is, from best to worst, of the instructions that the target lacks.
+ABSENT, UNREACHABLE, PRESUMED, REACHED = "absent", "unreachable", "presumed-guarded", "reached"
 
 
 class Reason(Frozen):
@@ -26,6 +30,11 @@ class Verdict(Frozen):
     needs: frozenset[str] = frozenset()  # of the binary and all that it loads
     reasons: tuple[Reason, ...] = ()
     warnings: tuple[Reason, ...] = ()
+    # The rest is the audit's, and is about features that the target lacks.
+    certainty: str = ""  # empty if some of the code was not audited, and none is reached
+    evidence: tuple[tuple[str, Evidence], ...] = ()  # of each reached one, after its file's path
+    presumed: frozenset[str] = frozenset()
+    behind_checks: frozenset[str] = frozenset()
 
     @property
     def missing(self) -> list[str]:

@@ -10,8 +10,8 @@ from cpugate.dependencies.glibc import is_passed_over
 from cpugate.formats.library import Library
 from cpugate.gate import platform_rules
 from cpugate.gate.choose import choose
-from cpugate.gate.judge import judge, slice_for
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason, worst
+from cpugate.gate.judge import AUDIT_DOUBTS, judge, slice_for
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason, Verdict, worst
 from cpugate.scanning import wheel_rules
 from cpugate.scanning.group import (
     Group,
@@ -32,7 +32,9 @@ from cpugate.scanning.report import (
 )
 
 
-def assess(groups: Sequence[Group], targets: Sequence[Target], require_stamp: bool) -> Report:
+def assess(
+    groups: Sequence[Group], targets: Sequence[Target], require_stamp: bool, strict: bool = False
+) -> Report:
     files: list[FileResult] = []
     families: list[FamilyResult] = []
     problems: list[Reason] = []
@@ -49,7 +51,9 @@ def assess(groups: Sequence[Group], targets: Sequence[Target], require_stamp: bo
             for closure in closures:
                 own = [t for t in served if matches(closure.root, t, group)] or served or targets
                 evidence = _without_inference(closure) if require_stamp else closure
-                verdicts = {target.name: judge(evidence.on(target), target) for target in own}
+                verdicts = {
+                    target.name: judge(evidence.on(target), target, strict) for target in own
+                }
                 results.append(FileResult(closure, name, roles[closure.root.path], verdicts))
             files += results
             # A variant wheel or a glibc-hwcaps copy that no target would get decides nothing.
@@ -92,6 +96,11 @@ def _without_inference(closure: Closure) -> Closure:
     return closure.replace(root=root)
 
 
+def _without_doubts(verdict: Verdict) -> Verdict:
+    is_doubted = verdict.status == UNKNOWN and all(r.code in AUDIT_DOUBTS for r in verdict.reasons)
+    return verdict.replace(status=COMPATIBLE) if is_doubted else verdict
+
+
 def _outcome(files: Sequence[FileResult], target: Target) -> Outcome:
     # Of a universal binary's slices, the one for the target stands for the file.
     slices: dict[str, list[Library]] = {}
@@ -110,7 +119,11 @@ def _outcome(files: Sequence[FileResult], target: Target) -> Outcome:
     status = worst(verdict.status for verdict in choosers.values())
     if status != COMPATIBLE:
         return Outcome(status)
-    best = choose(verdicts, target)
+    # The loader reads only stamps, so it takes a build whatever doubts the audit has of it.
+    taken = {path: _without_doubts(verdict) for path, verdict in verdicts.items()}
+    best = choose(taken, target)
+    if best and verdicts[best[0]].status == UNKNOWN:
+        return Outcome(UNKNOWN)
     if best:
         return Outcome(COMPATIBLE, best[0])
     # A build that can't be judged may still run, so the family fails only if all are refused.

@@ -18,6 +18,7 @@ _KEYS: dict[str, Any] = {
     "ignore": list,
     "require-stamp": bool,
     "audit": bool,
+    "strict": bool,
     "os": str,
     "libc": str,
     "page-size": int,
@@ -36,6 +37,7 @@ class Config:
     os: str = ""
     libc: str = ""
     page_size: int = 0
+    strict: bool = False
 
 
 def find_config() -> Config:

@@ -58,7 +58,10 @@ def _understatement(binary: Binary) -> Iterator[Reason]:
     library = binary.library
     if library.stamp.units and library.architecture:
         stated = library.stamp.features.union(library.architecture.baseline.split())
-        beyond = tuple(sorted(inferred_needs(library) - stated))
+        # A wrong check shows only on some CPUs, and there the loader would take this build.
+        reaches = library.inference.reaches if library.inference else ()
+        needs = inferred_needs(library).union(*(inferred_needs(library, each) for each in reaches))
+        beyond = tuple(sorted(needs - stated))
         if beyond:
             message = f"its stamp understates: its machine code also needs {', '.join(beyond)}"
             yield Reason("understated", message, binary.path, beyond)

@@ -8,7 +8,7 @@ from typing import Any
 
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Closure
-from cpugate.formats.library import Inference, Library
+from cpugate.formats.library import Evidence, Inference, Library
 from cpugate.gate.judge import inferred_needs
 from cpugate.gate.verdict import EXIT_CODES, INCOMPATIBLE, UNKNOWN, Reason, Verdict, worst
 from cpugate.targets.recorded import record
@@ -115,7 +115,7 @@ def _file(file: FileResult) -> dict[str, Any]:
         "dependencies": [
             {"path": each.path, **_code(each.library)} for each in file.closure.dependencies
         ],
-        "results": [_verdict(*pair) for pair in file.verdicts.items()],
+        "results": [_verdict(library, *pair) for pair in file.verdicts.items()],
     }
 
 
@@ -133,28 +133,33 @@ def _code(library: Library) -> dict[str, Any]:
 
 
 def _inference(library: Library, inference: Inference) -> dict[str, Any]:
-    evidence = [
-        {
-            "feature": each.feature,
-            "address": each.address,
-            "symbol": each.symbol or None,
-            "instruction": each.instruction,
-            "chain": list(each.chain),
-            "share": dict(zip(("functions", "of"), each.share, strict=False)) or None,
-            "unchecked": each.unchecked,
-            "callers": list(each.callers),
-        }
-        for each in inference.needs
-    ]
     return {
         "needs": sorted(inferred_needs(library)),
-        "evidence": evidence,
+        "evidence": list(map(_evidence, inference.needs)),
         "behind_checks": sorted(inference.behind_checks),
+        "presumed_guarded": sorted(inference.reaches[0].presumed if inference.reaches else ()),
         "problem": inference.problem or None,
     }
 
 
-def _verdict(target: str, verdict: Verdict) -> dict[str, Any]:
+def _evidence(evidence: Evidence) -> dict[str, Any]:
+    return {
+        "feature": evidence.feature,
+        "address": evidence.address,
+        "symbol": evidence.symbol or None,
+        "instruction": evidence.instruction,
+        "chain": list(evidence.chain),
+        "share": dict(zip(("functions", "of"), evidence.share, strict=False)) or None,
+        "unchecked": evidence.unchecked,
+        "callers": list(evidence.callers),
+        "check": evidence.check or None,
+        "certain": evidence.is_certain,
+    }
+
+
+def _verdict(library: Library, target: str, verdict: Verdict) -> dict[str, Any]:
+    inference = library.inference
+    functions = inference.reach_on(target).functions if inference and not inference.problem else ()
     return {
         "target": target,
         "verdict": verdict.status,
@@ -163,6 +168,11 @@ def _verdict(target: str, verdict: Verdict) -> dict[str, Any]:
         "missing": verdict.missing,
         "reasons": _reasons(verdict.reasons),
         "warnings": _reasons(verdict.warnings),
+        "certainty": verdict.certainty or None,
+        "evidence": [{"file": path, **_evidence(each)} for path, each in verdict.evidence],
+        "presumed_guarded": sorted(verdict.presumed),
+        "behind_checks": sorted(verdict.behind_checks),
+        "unreachable": dict(zip(("functions", "of"), functions, strict=False)) or None,
     }
 
 

@@ -31,15 +31,21 @@ class ScanRequest:
     ignore: tuple[str, ...] = ()
     require_stamp: bool = False
     audited: bool = True
+    strict: bool = False
 
 
-def scan(*paths: str | os.PathLike[str], target: Given | Iterable[Given] | None = None) -> Report:
+def scan(
+    *paths: str | os.PathLike[str],
+    target: Given | Iterable[Given] | None = None,
+    strict: bool = False,
+) -> Report:
     """Judge binaries without running them.
 
     Args:
         paths: Files, folders and wheels.
         target: A named CPU, a recorded host or a folder of them, or a list of those. The default
             is this machine.
+        strict: Pass only what is shown to be safe. What is presumed to be guarded is `unknown`.
 
     Returns:
         The report. A damaged or unreadable file is a verdict in it, not an error.
@@ -49,7 +55,9 @@ def scan(*paths: str | os.PathLike[str], target: Given | Iterable[Given] | None 
     """
     given = [target] if isinstance(target, str | os.PathLike | Target) else list(target or ())
     targets = [each if isinstance(each, Target) else os.fspath(each) for each in given]
-    return run_scan(ScanRequest(tuple(map(os.fsdecode, paths)), gather_targets(targets)))
+    return run_scan(
+        ScanRequest(tuple(map(os.fsdecode, paths)), gather_targets(targets), strict=strict)
+    )
 
 
 def gather_targets(
@@ -86,10 +94,11 @@ def run_scan(
     request: ScanRequest, parallel: bool = False, progress: Progress = lambda *_: None
 ) -> Report:
     """Only the CLI sets `parallel`, because workers may import `__main__` again."""
+    audit_for = request.targets if request.audited else None
     groups = gather(
         Selection(request.paths, request.ignore),
         request.targets,
-        lambda jobs: run_jobs(jobs, request.audited, parallel, progress),
-        lambda path: run_job(Job(path, 0), request.audited)[0],
+        lambda jobs: run_jobs(jobs, audit_for, parallel, progress),
+        lambda path: run_job(Job(path, 0), audit_for)[0],
     )
-    return assess(groups, request.targets, request.require_stamp)
+    return assess(groups, request.targets, request.require_stamp, request.strict)

@@ -9,12 +9,14 @@ from contextlib import closing
 from dataclasses import dataclass
 from zipfile import ZipInfo
 
-from cpugate._files import Region
+from cpugate.cache.audits import auditor_for, read_audited
 from cpugate.containers.wheel import read_members
-from cpugate.formats.library import Inference, Library
+from cpugate.cpu.target import Target
+from cpugate.formats.library import Library
 from cpugate.formats.read import read_file
 
 Facts = tuple[Library, ...]
+AuditTargets = Sequence[Target] | None  # those to work out checks for; None for no audit
 Progress = Callable[[int, int], None]  # bytes done, bytes in all
 
 _BATCH_BYTES = 8 << 20  # a wheel's directory is read once for each batch
@@ -31,12 +33,6 @@ class Job:
     members: tuple[ZipInfo, ...] = ()
 
 
-def audit(region: Region, library: Library) -> Inference:
-    from cpugate.audit.inference import infer
-
-    return infer(region, library)
-
-
 def wheel_jobs(path: str, members: Sequence[ZipInfo]) -> Iterator[Job]:
     batch: list[ZipInfo] = []
     size = 0
@@ -49,24 +45,24 @@ def wheel_jobs(path: str, members: Sequence[ZipInfo]) -> Iterator[Job]:
             batch, size = [], 0
 
 
-def run_job(job: Job, audited: bool) -> list[Facts]:
-    auditor = audit if audited else None
+def run_job(job: Job, audit_for: AuditTargets) -> list[Facts]:
     if job.members:
+        auditor = None if audit_for is None else auditor_for(audit_for)
         return read_members(job.path, job.members, auditor)
-    return [read_file(job.path, auditor)]
+    return [read_file(job.path) if audit_for is None else read_audited(job.path, audit_for)]
 
 
 def run_jobs(
-    jobs: Sequence[Job], audited: bool, parallel: bool, progress: Progress
+    jobs: Sequence[Job], audit_for: AuditTargets, parallel: bool, progress: Progress
 ) -> dict[Job, list[Facts]]:
     total, done = sum(job.size for job in jobs), 0
     results: dict[Job, list[Facts]] = {}
     workers = min(os.cpu_count() or 1, len(jobs), _MAX_WORKERS)
     progress(done, total)
     if parallel and workers > 1 and total >= _BYTES_WORTH_A_POOL:
-        finished = _in_processes(jobs, audited, workers)
+        finished = _in_processes(jobs, audit_for, workers)
     else:
-        finished = ((job, run_job(job, audited)) for job in jobs)
+        finished = ((job, run_job(job, audit_for)) for job in jobs)
     with closing(finished):
         for job, facts in finished:
             results[job] = facts
@@ -76,7 +72,7 @@ def run_jobs(
 
 
 def _in_processes(
-    jobs: Sequence[Job], audited: bool, workers: int
+    jobs: Sequence[Job], audit_for: AuditTargets, workers: int
 ) -> Generator[tuple[Job, list[Facts]], None, None]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
@@ -86,7 +82,7 @@ def _in_processes(
         pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(scratch,))
         try:
             largest_first = sorted(jobs, key=lambda job: -job.size)
-            futures = {pool.submit(run_job, job, audited): job for job in largest_first}
+            futures = {pool.submit(run_job, job, audit_for): job for job in largest_first}
             for future in as_completed(futures):
                 job = futures[future]
                 try:

@@ -6,10 +6,10 @@ import os
 from collections import Counter
 
 from cpugate.cpu.target import Target
-from cpugate.dependencies.closure import Binary
+from cpugate.formats.demangle import demangle
 from cpugate.formats.library import Evidence
 from cpugate.gate.judge import parts_of
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, Reason, worst
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, Reason, Verdict, worst
 from cpugate.scanning.report import FamilyResult, FileResult, Report
 
 
@@ -24,32 +24,50 @@ def refusals(family: FamilyResult, target: str) -> list[str]:
         if target in file.verdicts and file.verdicts[target].reasons:
             verdict = file.verdicts[target]
             lines.append(f"{os.path.basename(file.path)}: {verdict.summary}")
-            lines += [f"  {line}" for line in evidence(file, set(verdict.missing))]
+            lines += [f"  {line}" for line in evidence(file, verdict)]
     return lines or ["it has no build"]
 
 
-def evidence(file: FileResult, features: set[str]) -> list[str]:
-    """Where the machine code of a file and its parts shows that it needs `features`."""
+def evidence(file: FileResult, verdict: Verdict) -> list[str]:
+    """Where the machine code of a file and its parts needs more than a target or a stamp has."""
+    stamps = {part.path: part.library.stamp for part in parts_of(file.closure)}
+    found = {(path, each.feature): each for path, each in verdict.evidence}
+    for part in parts_of(file.closure):
+        if part.library.inference and part.library.stamp.units:
+            understated = (e for e in part.library.inference.needs if e.feature in verdict.needs)
+            found = {(part.path, each.feature): each for each in understated} | found
     return [
-        _evidence(part, each, file)
-        for part in parts_of(file.closure)
-        for each in (part.library.inference.needs if part.library.inference else ())
-        if each.feature in features and each.feature not in part.library.stamp.features
+        _evidence(each, "" if path == file.path else path)
+        for (path, feature), each in found.items()
+        if path not in stamps or feature not in stamps[path].features
     ]
 
 
-def _evidence(part: Binary, evidence: Evidence, file: FileResult) -> str:
-    place = f"{evidence.address:#x}" + (f" in {evidence.symbol}" if evidence.symbol else "")
-    if part.path != file.path:
-        place += f" of {os.path.basename(part.path)}"
-    line = f"{evidence.feature}: `{evidence.instruction}` at {place}"
+def _evidence(evidence: Evidence, dependency: str) -> str:
+    line = f"{evidence.feature}: `{evidence.instruction}` at {evidence.address:#x}"
+    line += f" in {demangle(evidence.symbol)}" * bool(evidence.symbol)
+    line += f" of {os.path.basename(dependency)}" * bool(dependency)
     if evidence.chain:
-        return f"{line}, which runs at load: {' -> '.join(evidence.chain)}"
-    if evidence.callers:
-        return f"{line}, which an export reaches with no check: {' -> '.join(evidence.callers)}"
+        line += f", which {'runs' if evidence.is_certain else 'is reached'} at load: "
+    elif evidence.callers:
+        line += ", which a call reaches: "
+    line += " -> ".join(map(demangle, _shortened(evidence.chain or evidence.callers)))
     if evidence.share:
         line += ", and in {} of {} functions".format(*evidence.share)
+    if evidence.check:
+        return f"{line}; the check on the way {evidence.check}, uses {evidence.feature}"
     return line + "; nothing in the file checks the CPU" * evidence.unchecked
+
+
+def _shortened(calls: tuple[str, ...]) -> tuple[str, ...]:
+    """The JSON has them all."""
+    return calls if len(calls) <= 6 else (*calls[:2], f"({len(calls) - 5} more)", *calls[-3:])
+
+
+def guards(verdict: Verdict) -> list[str]:
+    """What a pass rests on, where the code has instructions that the target lacks."""
+    kinds = {"behind checks": verdict.behind_checks, "presumed guarded": verdict.presumed}
+    return [f"{kind}: {', '.join(sorted(names))}" for kind, names in kinds.items() if names]
 
 
 def warnings(report: Report) -> list[Reason]:

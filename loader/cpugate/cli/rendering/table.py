@@ -9,11 +9,13 @@ from cpugate.cli.rendering.output import Styled, print_line, print_table
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.gate.explain import withheld_lines
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, PRESUMED, UNKNOWN, UNREACHABLE
 from cpugate.scanning.report import BUILD, FileResult, Report
 from cpugate.targets.named import level_of, named_target
 
 _STYLES = {COMPATIBLE: "green", INCOMPATIBLE: "red", UNKNOWN: "yellow", "": ""}
+# Nothing is said where the code has no instruction that the target lacks.
+_CERTAINTIES = {UNREACHABLE: "what the target lacks is unreachable", PRESUMED: "presumed guarded"}
 
 
 def print_report(report: Report) -> None:
@@ -37,11 +39,14 @@ def _files(report: Report) -> list[Styled]:
     for file in report.files:
         verdict, name = file.verdicts[target.name], file.path.removeprefix(folder)
         note = "chosen" if file.path in chosen and verdict.status == COMPATIBLE else verdict.summary
+        if verdict.status == COMPATIBLE and verdict.certainty in _CERTAINTIES:
+            note = "; ".join(filter(None, (note, _CERTAINTIES[verdict.certainty])))
         if file.role != BUILD:
             note = f"({file.role}) {note}"
         status = Styled(verdict.status, _STYLES[verdict.status])
         rows.append((name, _needs(file, target), verdict.basis, status, note))
-        lines += [Styled(f"{name}: {line}") for line in _inferences(file, target)]
+        details = findings.evidence(file, verdict) + findings.guards(verdict)
+        lines += [Styled(f"{name}: {line}") for line in details]
         missing.update(verdict.missing)
     print_table(
         (
@@ -67,6 +72,10 @@ def _fleet(report: Report) -> list[Styled]:
             if outcome.status != COMPATIBLE:
                 lines.append(Styled(f"{family.name} on {target}:", _STYLES[outcome.status]))
                 lines += [Styled(f"  {line}") for line in findings.refusals(family, target)]
+                continue
+            for file in (each for each in family.files if each.path == outcome.chosen):
+                guards = findings.guards(file.verdicts[target]) if target in file.verdicts else []
+                lines += [Styled(f"{file.path} on {target}: {line}") for line in guards]
     return lines
 
 
@@ -89,16 +98,3 @@ def _needs(file: FileResult, target: Target) -> str:
     names = feature_table(architecture.isa).best_first(beyond)
     more = [f"{len(names) - 2} more"] if len(names) > 3 else names[2:]
     return " + ".join([level.name, *names[:2], *more])
-
-
-def _inferences(file: FileResult, target: Target) -> list[str]:
-    library = file.closure.root.library
-    verdict = file.verdicts[target.name]
-    understated = verdict.needs if library.stamp.units else ()
-    lines = findings.evidence(file, {*verdict.missing, *understated})
-    checked = library.stamp.guarded | (
-        library.inference.behind_checks if library.inference else set()
-    )
-    if checked - verdict.needs:
-        lines.append(f"behind checks: {', '.join(sorted(checked - verdict.needs))}")
-    return lines
