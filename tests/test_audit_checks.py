@@ -399,3 +399,11 @@ def test_each_system_is_asked_in_its_own_way(tmp_path, triple, name, number, cod
         cc="clang-19",
     )
     assert cpugate.scan(path, target="cortex-a72", strict=True).exit_code == code
+
+
+def test_the_answers_may_be_kept_by_the_compilers_runtime(tmp_path):
+    """libgfortran reads the `__cpu_model` of libgcc_s."""
+    code = """extern unsigned model[4]; __asm__(".symver model, __cpu_model@GCC_4.8.0");
+        void run(void) { if (model[3] >> 10 & 1) wide(); }"""
+    path = build(tmp_path, WIDE + code, "-lgcc_s")
+    assert verdict(path, "sandybridge").certainty == "presumed-guarded"

@@ -79,7 +79,7 @@ _NAMES = {
     r"|PyC(Function|Method)_New\w*"
     r"|PyType_(Ready|From\w+)|napi_(module_register|create_function|define_(class|properties))",
     Kind.MAY_FAIL: r"Py(?!Err_)[A-Z_]\w+|realloc",
-    Kind.PLAIN: r"Py\w+|napi_\w+|node_api_\w+",
+    Kind.PLAIN: r"Py\w+|napi_\w+|node_api_\w+|\w*(sched_|cpuclock)\w+",
 }
 _KINDS = re.compile("|".join(f"(?P<{kind.name}>{names})" for kind, names in _NAMES.items()))
 # The C and C++ runtimes, and the operating system.
@@ -99,10 +99,10 @@ def import_kinds(imports: Sequence[Import], needed: Sequence[str]) -> bytes:
     def kind(name: str, library: str) -> Kind:
         if match := _KINDS.fullmatch(name.lstrip("_")):
             return Kind[str(match.lastgroup)]
+        if _ABOUT_THE_CPU.search(name):  # also the system's, such as libgcc_s's `__cpu_model`
+            return Kind.TELLS
         if library and _is_system(library):
             return Kind.PLAIN
-        if _ABOUT_THE_CPU.search(name):
-            return Kind.TELLS
         return Kind.FOREIGN if has_others else Kind.PLAIN
 
     return bytes(kind(*each) for each in imports)
