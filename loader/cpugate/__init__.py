@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     )
     from cpugate.loading.libraries import find_library, load_library
     from cpugate.loading.modules import import_module
+    from cpugate.loading.protection.hooks import protect
     from cpugate.scanning.scan import scan
     from cpugate.stamp.search import platform_strings
     from cpugate.targets.host import host
@@ -57,6 +58,7 @@ __all__ = [
     "op_factory",
     "ops",
     "platform_strings",
+    "protect",
     "scan",
     "types",
 ]
@@ -76,6 +78,7 @@ _HOMES = {
     "load_library": "loading.libraries",
     "op_factory": "dispatch.factory",
     "platform_strings": "stamp.search",
+    "protect": "loading.protection.hooks",
     "scan": "scanning.scan",
 }
 

@@ -42,7 +42,7 @@ def infer(region: Region, library: Library, targets: Iterable[Target] = ()) -> I
     except (ImportError, OSError):
         return Inference(problem=_INSTALL, cause=MISSING_EXTRA)
     try:
-        audit = Audit(Program(_image(region, library), decoder, library), architecture)
+        audit = Audit(Program(image_of(region, library), decoder, library), architecture)
         plainest = audit.reach(audit.plainest)
         own = [each for each in targets if each.architecture == architecture]
         reaches = [audit.reach(cpu_of(each)).replace(cpu=each.name) for each in own]
@@ -63,7 +63,7 @@ def _decoder(architecture: str) -> Decoder:
     return Arm()
 
 
-def _image(region: Region, library: Library) -> Image:
+def image_of(region: Region, library: Library) -> Image:
     if library.format == ELF:
         from cpugate.audit.elf_image import ElfImage
 

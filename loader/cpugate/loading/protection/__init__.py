@@ -1,0 +1,1 @@
+"""`protect()`: judge each file that Python or ctypes is about to open."""
