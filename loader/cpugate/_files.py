@@ -66,11 +66,11 @@ def open_regular(path: str) -> io.FileIO:
         raise FileError(f"can't be read: {cause(error)}") from error
 
 
-def read_settings(path: str) -> bytes:
+def read_settings(path: str, limit: int = MAX_SETTINGS_BYTES) -> bytes:
     with open_regular(path) as file:
-        data = file.read(MAX_SETTINGS_BYTES + 1)
-    if len(data) > MAX_SETTINGS_BYTES:
-        raise FileError(f"it is longer than the limit of {MAX_SETTINGS_BYTES} bytes")
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise FileError(f"it is longer than the limit of {limit} bytes")
     return data
 
 

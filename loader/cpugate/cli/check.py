@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from cpugate.cli.scan_options import report_on, scan_options
+from cpugate.cli.scan_options import names_input, report_on, scan_options
 from cpugate.scanning.config import find_config, read_config
 
 
@@ -18,6 +18,6 @@ def command(paths: tuple[str, ...], config: str | None, **options: Any) -> None:
     What the command line leaves out comes from [tool.cpugate] in the nearest pyproject.toml.
     """
     settings = read_config(config) if config else find_config()
-    if not paths and not settings.paths:
+    if not names_input(paths, options) and not settings.paths:
         raise click.UsageError("name a PATH, or set `paths` in [tool.cpugate] of pyproject.toml")
     raise SystemExit(report_on(paths, settings, options).exit_code)

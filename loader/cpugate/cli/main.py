@@ -18,7 +18,7 @@ from cpugate.cli.interrupts import dying_cleanly
 from cpugate.errors import ConfigError, Error, unknown_name
 
 _COMMANDS = (
-    *("host", "targets", "strings", "scan", "check"),
+    *("doctor", "host", "targets", "strings", "scan", "check"),
     *("wheel", "merge", "build", "flags", "ops", "why", "bench", "run"),
 )
 

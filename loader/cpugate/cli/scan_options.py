@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ import click
 from cpugate.cli.rendering.output import json_option, print_json
 from cpugate.cpu.target import describe_system
 from cpugate.errors import ConfigError
+from cpugate.scanning.baseline import against, read_baseline
 from cpugate.scanning.config import Config, configured_paths
 from cpugate.scanning.report import Report
 from cpugate.scanning.scan import ScanRequest, gather_targets, run_scan
@@ -34,15 +36,37 @@ def _remove_earlier_report(_context: object, _option: object, path: str | None) 
     return path
 
 
+def _version(_context: object, _option: object, text: str | None) -> tuple[int, ...]:
+    if text and not re.fullmatch(r"3\.[0-9]{1,2}(\.[0-9]{1,3})?", text):
+        raise click.BadParameter(f"{text!r} is no version such as 3.12")
+    return tuple(map(int, text.split("."))) if text else ()
+
+
+target_option = click.option(
+    "--target",
+    "-t",
+    "targets",
+    multiple=True,
+    metavar="T",
+    help="A named CPU, a recorded host or a folder of them; repeatable. Default: this machine.",
+)
 _OPTIONS = (
+    target_option,
+    click.option("--root", metavar="DIR", help="Take DIR as /, for links and libraries too."),
     click.option(
-        "--target",
-        "-t",
-        "targets",
+        "--requirements",
+        "-r",
         multiple=True,
-        metavar="T",
-        help="A named CPU, a recorded host or a folder of them; repeatable. Default: this machine.",
+        metavar="FILE",
+        help="Fetch and judge the wheels of a requirements.txt or pylock.toml; repeatable.",
     ),
+    click.option(
+        "--python-version",
+        metavar="X.Y",
+        callback=_version,
+        help="The Python that those wheels are for. Default: this one.",
+    ),
+    click.option("--baseline", metavar="REPORT", help="Fail only on needs that this JSON lacks."),
     click.option("--os", "system", metavar="NAME", help="The targets' system, such as linux."),
     click.option("--libc", metavar="NAME", help="Their C library, such as glibc-2.28 or musl."),
     click.option("--page-size", type=int, metavar="BYTES", help="Their kernel's page size."),
@@ -52,6 +76,7 @@ _OPTIONS = (
         "--no-audit", is_flag=True, help="Read only stamps and headers, as the loader does."
     ),
     click.option("--strict", is_flag=True, help="Pass only what the audit shows to be safe."),
+    click.option("--verbose", "-v", is_flag=True, help="List every file, however many."),
     json_option,
     click.option(
         "--format",
@@ -77,6 +102,10 @@ def scan_options(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def names_input(paths: tuple[str, ...], options: dict[str, Any]) -> bool:
+    return bool(paths or options["root"] or options["requirements"])
+
+
 def report_on(paths: tuple[str, ...], config: Config, options: dict[str, Any]) -> Report:
     """Options replace the config's settings, and add to its ignores."""
     form = options["form"]
@@ -94,15 +123,20 @@ def report_on(paths: tuple[str, ...], config: Config, options: dict[str, Any]) -
             folder = os.path.dirname(config.file)
             targets = gather_targets(config.targets, system.over(configured), folder)
     request = ScanRequest(
-        paths or tuple(configured_paths(config)),
+        paths if names_input(paths, options) else tuple(configured_paths(config)),
         targets,
         config.ignore + options["ignore"],
         options["require_stamp"] or config.require_stamp,
         config.audit and not options["no_audit"],
         options["strict"] or config.strict,
+        options["root"] or "",
+        options["requirements"],
+        options["python_version"],
     )
-    with _progress() as progress:
-        report = run_scan(request, parallel=True, progress=progress)
+    earlier = read_baseline(options["baseline"]) if options["baseline"] else None
+    report = scan_with_progress(request)
+    if earlier is not None:
+        report = against(report, earlier)
     # The file comes first, since whoever reads stdout may stop early.
     if options["junit_file"]:
         from cpugate.cli.rendering import junit
@@ -112,8 +146,15 @@ def report_on(paths: tuple[str, ...], config: Config, options: dict[str, Any]) -
     if options["as_json"] or form == "json":
         print_json(report.to_json())
     else:
-        importlib.import_module(f"cpugate.cli.rendering.{form}").print_report(report)
+        importlib.import_module(f"cpugate.cli.rendering.{form}").print_report(
+            report, options["verbose"]
+        )
     return report
+
+
+def scan_with_progress(request: ScanRequest) -> Report:
+    with _progress() as progress:
+        return run_scan(request, parallel=True, progress=progress)
 
 
 @contextmanager

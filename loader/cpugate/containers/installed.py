@@ -10,6 +10,7 @@ import email.parser
 import glob
 import json
 import os
+import re
 import urllib.parse
 import urllib.request
 from collections.abc import Iterable, Iterator
@@ -34,6 +35,7 @@ class Package:
     root: Path  # what its list of files is relative to
     listed: tuple[str, ...]
     project: Path | None = None  # the source folder of an editable install
+    requires: tuple[str, ...] = ()  # the names of the packages that it needs, without its extras'
 
     def files(self) -> list[Path]:
         """What its installer recorded. An editable install's own files are under `project`."""
@@ -102,9 +104,9 @@ def conda_packages(prefix: Path) -> Iterator[Package]:
         record = _json(prefix / name)
         if isinstance(record.get("files"), list) and "name" in record:
             files = tuple(map(str, record["files"]))
-            yield Package(
-                str(record["name"]), str(record.get("version", "")), "conda", prefix, files
-            )
+            name, version = str(record["name"]), str(record.get("version", ""))
+            requires = tuple(str(each).partition(" ")[0] for each in record.get("depends") or ())
+            yield Package(name, version, "conda", prefix, files, None, requires)
 
 
 def _base_sites(python: Path) -> list[Path]:
@@ -135,23 +137,25 @@ def _from_dist_info(info: Path) -> Iterator[Package]:
     if isinstance(origin.get("dir_info"), dict) and origin["dir_info"].get("editable"):
         url = urllib.parse.urlsplit(str(origin.get("url", "")))
         project = Path(urllib.request.url2pathname(url.path)).resolve()
-    for name, version in _identity(info / "METADATA"):
-        yield Package(
-            name, version, _text(info / "INSTALLER").strip(), info.parent, listed, project
-        )
+    for name, version, requires in _identity(info / "METADATA"):
+        installer = _text(info / "INSTALLER").strip()
+        yield Package(name, version, installer, info.parent, listed, project, requires)
 
 
 def _from_egg_info(info: Path, project: Path | None) -> Iterator[Package]:
     listed = tuple(_text(info / "installed-files.txt").splitlines())
-    for name, version in _identity(info / "PKG-INFO"):
-        yield Package(name, version, "", info, listed, project)
+    for name, version, requires in _identity(info / "PKG-INFO"):
+        yield Package(name, version, "", info, listed, project, requires)
 
 
-def _identity(metadata: Path) -> Iterator[tuple[str, str]]:
-    """The name and version, if the metadata has them."""
+def _identity(metadata: Path) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+    """The name, version and requirements, if the metadata has them."""
     headers = email.parser.HeaderParser().parsestr(_text(metadata).partition("\n\n")[0])
     if headers["Name"]:
-        yield str(headers["Name"]).strip(), str(headers["Version"] or "").strip()
+        lines = (str(each).strip() for each in headers.get_all("Requires-Dist", ()))
+        always = (line for line in lines if not re.search(r";.*\bextra\b", line))
+        requires = tuple(re.split(r"[^\w.-]", line)[0] for line in always)
+        yield str(headers["Name"]).strip(), str(headers["Version"] or "").strip(), requires
 
 
 def _text(path: Path) -> str:

@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from cpugate._files import Region, cause, open_regular
+from cpugate.containers.archives import HEAD_BYTES, ZIP, kind_of, normalised
+from cpugate.containers.tree import ARCHIVE, BINARY, UNOPENED, classify
 from cpugate.containers.wheel_tags import (
     NULL_VARIANT,
     Platform,
@@ -24,8 +26,8 @@ from cpugate.containers.wheel_tags import (
 from cpugate.cpu.target import Target
 from cpugate.errors import FileError
 from cpugate.formats.library import Library
-from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
-from cpugate.formats.read import HEAD_BYTES, may_be_binary, read_file
+from cpugate.formats.names import is_named_like_a_wheel
+from cpugate.formats.read import read_file
 
 if TYPE_CHECKING:
     from cpugate.formats.read import Auditor
@@ -48,22 +50,27 @@ class Wheel:
     least_cpus: tuple[Target, ...] = ()  # that an installer gives this variant to
     unchecked: tuple[str, ...] = ()  # promises that we can't read, and so don't check
     collisions: tuple[str, ...] = ()  # paths that several members install to
+    packed: frozenset[str] = frozenset()  # members that are archives themselves
 
 
-def read_wheel(path: str) -> Wheel | None:
-    """The wheel at `path`, with the members that may be binaries; None for any other zip file."""
+def read_wheel(source: str, path: str = "") -> Wheel | None:
+    """The wheel in the file `source`, which a report calls `path`; None for any other file."""
+    path = path or source
     try:
+        with open_regular(source) as file:  # zipfile would take a tar that ends in a wheel for one
+            if kind_of(file.read(HEAD_BYTES)) != ZIP and not is_named_like_a_wheel(path):
+                return None
         if is_named_like_a_wheel(path):
-            _require_few_members(_claimed_members(path))
-        with zipfile.ZipFile(path) as archive:
+            _require_few_members(_claimed_members(source))
+        with zipfile.ZipFile(source) as archive:
             listed = [info for info in archive.infolist() if not info.is_dir()]
             metadata = [i for i in listed if re.fullmatch(r"[^/]+\.dist-info/WHEEL", i.filename)]
             if not metadata and not is_named_like_a_wheel(path):
                 return None
-            _require_limits(listed, os.path.getsize(path))
+            _require_limits(listed, os.path.getsize(source))
             name = _name(path, archive, metadata)
             cpus, unchecked = _variant(name.variant, archive)
-            members = [info for info in listed if _may_be_binary(archive, info)]
+            kinds = [(info, _kind(archive, info)) for info in listed]
     except FileError:
         raise
     except Exception as error:  # zipfile lets its decompressors' errors through
@@ -74,8 +81,9 @@ def read_wheel(path: str) -> Wheel | None:
     unchecked += [f"its tag {tag} is unknown" for tag, each in known.items() if each is None]
     # `manylinux2014` and `manylinux_2_17` are one promise.
     platforms = tuple({replace(each, tag=""): each for each in known.values() if each}.values())
-    placed, collisions = _placed(members)
-    return Wheel(path, name, platforms, placed, tuple(cpus), tuple(unchecked), collisions)
+    placed, collisions = _placed([info for info, kind in kinds if kind == BINARY])
+    packed = frozenset(normalised(i.filename) for i, kind in kinds if kind in (ARCHIVE, UNOPENED))
+    return Wheel(path, name, platforms, placed, tuple(cpus), tuple(unchecked), collisions, packed)
 
 
 def read_members(
@@ -117,11 +125,14 @@ def _require_limits(listed: list[zipfile.ZipInfo], packed_size: int) -> None:
     # zipfile unpacks the other methods without any bound.
     if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in listed):
         raise FileError("the wheel is packed with another method than deflate")
-    size = sum(info.file_size for info in listed)
+    require_unpacked_size("the wheel", sum(info.file_size for info in listed), packed_size)
+
+
+def require_unpacked_size(what: str, size: int, packed_size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
-        raise FileError(f"the wheel unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
+        raise FileError(f"{what} unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
     if size > max(_RATIO_APPLIES_FROM, MAX_RATIO * packed_size):
-        raise FileError(f"the wheel unpacks to more than the limit of {MAX_RATIO} times its size")
+        raise FileError(f"{what} unpacks to more than the limit of {MAX_RATIO} times its size")
 
 
 def _name(path: str, archive: zipfile.ZipFile, metadata: list[zipfile.ZipInfo]) -> WheelName:
@@ -143,14 +154,13 @@ def _variant(label: str, archive: zipfile.ZipFile) -> tuple[list[Target], list[s
     return least_cpus(label, archive.open(names[0]).read(_MAX_METADATA_BYTES) if names else b"")
 
 
-def _may_be_binary(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bool:
-    if is_named_like_a_library(info.filename):
-        return True
+def _kind(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> str:
     try:
         with archive.open(info) as member:
-            return may_be_binary(member.read(HEAD_BYTES))
+            node = classify(info.filename, member.read(HEAD_BYTES))
     except Exception:  # unpacking it will name the cause, beside the other members' results
-        return True
+        return BINARY
+    return node.kind if node else ""
 
 
 def _placed(

@@ -75,7 +75,7 @@ def resolve_closure(root: Binary, search: LibrarySearch, target: Target) -> Clos
                 names.add(own_name(binary))
                 found.append(binary)
                 chains.append((binary, *chain))
-    if target.is_host and any(each.library.glibc_marks for each in (root, *found)):
+    if search.has_system(target) and any(each.library.glibc_marks for each in (root, *found)):
         found += filter(None, [_find("libc.so.6", (root,), search, target)])  # it may have them
     # Windows has too many libraries of its own to tell which are missing.
     return Closure(root, tuple(found), () if root.library.format == PE else tuple(missing))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from cpugate.cpu.features import feature_table
@@ -66,6 +67,16 @@ def diagnose(crash: Crash, machine: Machine) -> Diagnosis:
     if machine.is_cpu_model or (known and absent <= machine.hidden):
         return Diagnosis("virtual-cpu", _VIRTUAL_ADVICE, missing)
     return Diagnosis("missing-feature", f"The CPU lacks {missing[0]}. {_remedy(crash)}", missing)
+
+
+def advice_on(machine: Machine, missing: Collection[str]) -> str:
+    """The way out, if the machine only seems to lack these features; or else nothing."""
+    disabled = {name for name, why in machine.cpu.withheld if "operating system" in why}
+    if machine.is_emulated:
+        return EMULATOR_ADVICE
+    if disabled.issuperset(missing):
+        return _SYSTEM_ADVICE.format(", ".join(sorted(missing)))
+    return _VIRTUAL_ADVICE * (machine.is_cpu_model or machine.hidden.issuperset(missing))
 
 
 def _unknown_advice(crash: Crash, machine: Machine) -> str:

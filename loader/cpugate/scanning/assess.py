@@ -11,7 +11,7 @@ from cpugate.formats.library import Library
 from cpugate.gate import platform_rules
 from cpugate.gate.choose import choose
 from cpugate.gate.judge import AUDIT_DOUBTS, judge, slice_for
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason, Verdict, worst
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, NOTHING, UNKNOWN, Reason, Verdict, worst
 from cpugate.scanning import wheel_rules
 from cpugate.scanning.group import (
     Group,
@@ -30,6 +30,7 @@ from cpugate.scanning.report import (
     Outcome,
     Report,
 )
+from cpugate.scanning.strays import strays_in
 
 
 def assess(
@@ -42,24 +43,30 @@ def assess(
     matched: set[str] = set()
     skipped = skipped_variants(groups, targets)
     for group in groups:
-        roles = roles_in(group)
+        own_targets = group.targets_among(targets)
+        roles = roles_in(group, strays_in(group, own_targets))
         not_for = skipped[group.wheel.path] if group.wheel else set()
         for name, closures in by_family(group.closures).items():
-            takers = [t for t in targets if t.name not in not_for and not is_passed_over(name, t)]
+            takers = [
+                t for t in own_targets if t.name not in not_for and not is_passed_over(name, t)
+            ]
             served = [t for t in takers if any(matches(c.root, t, group) for c in closures)]
             results = []
             for closure in closures:
-                own = [t for t in served if matches(closure.root, t, group)] or served or targets
+                path = closure.root.path
+                own = (
+                    [t for t in served if matches(closure.root, t, group)] or served or own_targets
+                )
                 evidence = _without_inference(closure) if require_stamp else closure
-                verdicts = {
-                    target.name: judge(evidence.on(target), target, strict) for target in own
-                }
-                results.append(FileResult(closure, name, roles[closure.root.path], verdicts))
+                verdicts = {t.name: _verdict(evidence.on(t), t, group, strict) for t in own}
+                results.append(
+                    FileResult(closure, name, roles[path], verdicts, group.owners.get(path))
+                )
             files += results
             # A variant wheel or a glibc-hwcaps copy that no target would get decides nothing.
-            is_wanted = served or len(takers) == len(targets)
+            is_wanted = served or (len(takers) == len(own_targets) and not group.is_payload)
             if is_wanted and any(result.role in (BUILD, CHOOSER) for result in results):
-                outcomes = {target.name: _outcome(results, target) for target in served or targets}
+                outcomes = {each.name: _outcome(results, each) for each in served or own_targets}
                 families.append(FamilyResult(name, tuple(results), outcomes))
                 warnings += plain_imports(results, outcomes)
                 matched.update(target.name for target in served)
@@ -68,15 +75,18 @@ def assess(
                         f"matches no target: it is for {platform_text(closures[0].root, group)}"
                     )
                     problems.append(Reason("no-target", message, closures[0].root.path))
-        problems += group_problems(group, roles, targets)
+        problems += [*group.problems, *group_problems(group, roles, own_targets)]
         warnings += group.warnings
-        if group.wheel:
+        if group.wheel and not group.is_payload:
             warnings += wheel_rules.warnings(group.wheel, [each.root for each in group.closures])
+            # pip chose it for these targets, so they need no other binary.
+            matched |= group.only_for or set()
     for target in targets:
         if families and target.name not in matched:
             message = f"no binary matches the target {target.name} ({target.arch})"
             problems.append(Reason("no-binary-for-target", message, ""))
-    if not families:
+    may_be_empty = any(group.may_be_empty for group in groups)
+    if not (families or may_be_empty):
         warnings.append(Reason("no-binary", "no binary was found", ""))
     return Report(
         tuple(targets),
@@ -84,7 +94,14 @@ def assess(
         tuple(families),
         tuple(dict.fromkeys(problems)),
         tuple(dict.fromkeys(warnings)),
+        may_be_empty,
     )
+
+
+def _verdict(closure: Closure, target: Target, group: Group, strict: bool) -> Verdict:
+    if group.doubt:
+        return Verdict(UNKNOWN, NOTHING, reasons=(group.doubt,))
+    return judge(closure, target, strict)
 
 
 def _without_inference(closure: Closure) -> Closure:

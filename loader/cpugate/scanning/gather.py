@@ -1,133 +1,105 @@
-"""Read the facts of all binaries under some paths, and resolve their dependencies."""
+"""Read the facts of all binaries that were selected, and resolve their dependencies."""
 
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache
 
 from cpugate._files import same_file_key
-from cpugate.containers.wheel import Wheel, read_wheel
+from cpugate.containers.owners import is_environment, owners_on_disk
+from cpugate.containers.tree import Tree
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Binary, Closure, merged, resolve_closure
 from cpugate.dependencies.search import ArchiveSearch, DiskSearch, LibrarySearch
-from cpugate.errors import FileError
 from cpugate.formats.library import NO_BINARY, Library
 from cpugate.formats.read import read_file
 from cpugate.gate.verdict import Reason
 from cpugate.scanning.choosers import listed_paths
 from cpugate.scanning.group import Group
-from cpugate.scanning.walk import Found, is_ignored, walk
-from cpugate.scanning.workers import Facts, Job, wheel_jobs
+from cpugate.scanning.plan import Container, Planner
+from cpugate.scanning.required import add_requirements
+from cpugate.scanning.tree_search import TreeSearch, system_of
+from cpugate.scanning.walk import Selection, walk, walk_root
+from cpugate.scanning.workers import Facts, Job
 
 # Runs jobs. Each gives the facts of its file, or of each of its members.
 Runner = Callable[[Sequence[Job]], Mapping[Job, list[Facts]]]
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Which files to scan."""
-
-    paths: tuple[str, ...]
-    ignore: tuple[str, ...] = ()
-
-    def keeps(self, path: str) -> bool:
-        return not is_ignored(path, self.ignore, self._tops)
-
-    @cached_property
-    def _tops(self) -> frozenset[str]:
-        return frozenset(map(os.path.abspath, self.paths))
-
-
-@dataclass
-class _Plan:
-    """What the walk found, sorted by how it will be read."""
-
-    files: dict[str, Job] = field(default_factory=dict)  # links to one file share a job
-    damaged: dict[str, Facts] = field(default_factory=dict)
-    wheels: list[tuple[Wheel, list[Job]]] = field(default_factory=list)
+Reader = Callable[[Job], Facts]
 
 
 def gather(
-    selection: Selection, targets: Sequence[Target], run: Runner, read: Callable[[str], Facts]
+    selection: Selection, targets: Sequence[Target], run: Runner, read: Reader
 ) -> list[Group]:
-    """The loose files as one group, then a group for each wheel. `read` reads one further file."""
-    found = walk(selection.paths, selection.ignore)
-    plan = _plan(found)
-    batches = (job for _, jobs in plan.wheels for job in jobs)
-    results = run([*dict.fromkeys(plan.files.values()), *batches])
-    loose = dict(plan.damaged)
-    for each in found:
-        if each.path in plan.files:
-            nothing = (Library(damage=NO_BINARY),) if each.named else ()
-            loose[each.path] = results[plan.files[each.path]][0] or nothing
-    groups = [_loose_group(loose, selection, targets, read)]
-    for wheel, jobs in plan.wheels:
-        facts = {i: f for job in jobs for i, f in zip(job.members, results[job], strict=True)}
-        members = {os.path.join(wheel.path, place): facts[info] for info, place in wheel.members}
-        group = _group(members, ArchiveSearch(members), os.path.normpath, selection, targets)
-        groups.append(replace(group, wheel=wheel))
-    groups[0] = replace(groups[0], warnings=_empty_folders(selection, groups))
+    """The loose files as one group, then one for each container. `read` reads one further file."""
+    with tempfile.TemporaryDirectory(prefix="cpugate-") as scratch:
+        planner = Planner(selection, targets, scratch)
+        found = [] if selection.root else walk(selection)
+        planner.loose.owners = owners_on_disk(each.path for each in found) | dict(selection.listed)
+        for each in found:
+            planner.add_found(each)
+        if selection.root:
+            planner.add_root(*walk_root(selection))
+        without_wheel = add_requirements(planner, selection, targets, scratch)
+        jobs = (job for each in planner.containers for job in (*each.files.values(), *each.batches))
+        results = run(list(dict.fromkeys(jobs)))
+        named = {each.path for each in found if each.named}
+        groups: list[Group] = []
+        for container in planner.containers:
+            files = _facts(container, results, named)
+            if container.warnings or container.problems or files or container.wheel or not groups:
+                groups.append(_group(container, files, selection, targets, read))
+    groups += without_wheel
+    is_pure = bool(selection.requirements or selection.is_environment)
+    groups[0] = replace(
+        groups[0],
+        warnings=groups[0].warnings + _empty_folders(selection, groups),
+        may_be_empty=is_pure or any(map(is_environment, selection.paths)),
+    )
     return groups
 
 
-def _plan(found: Sequence[Found]) -> _Plan:
-    plan, by_real_path = _Plan(), dict[str, Job]()
-    for each in found:
-        try:
-            if each.problem:
-                raise FileError(each.problem)
-            wheel = read_wheel(each.path) if each.may_be_wheel else None
-            if wheel:
-                members = [info for info, _ in wheel.members]
-                plan.wheels.append((wheel, list(wheel_jobs(wheel.path, members))))
-            else:
-                job = Job(each.path, os.path.getsize(each.path))
-                plan.files[each.path] = by_real_path.setdefault(os.path.realpath(each.path), job)
-        except (FileError, OSError) as error:
-            plan.damaged[each.path] = (Library(damage=str(error)),)
-    return plan
-
-
-def _loose_group(
-    files: dict[str, Facts],
-    selection: Selection,
-    targets: Sequence[Target],
-    read: Callable[[str], Facts],
-) -> Group:
-    known = {os.path.realpath(path): facts for path, facts in files.items()}
-
-    def read_once(path: str) -> Facts:
-        real = os.path.realpath(path)
-        if real not in known:
-            known[real] = read(path)
-        return known[real]
-
-    # A chooser stands for its builds, even if it alone was named.
-    for path, facts in list(files.items()):
-        for build in (each for library in facts for each in listed_paths(Binary(path, library))):
-            if build not in files and os.path.isfile(build):
-                files[build] = read_once(build)
-    search = DiskSearch(read_once, cache(read_file), scanned=files)
-    return _group(files, search, _inode, selection, targets)
+def _facts(
+    container: Container, results: Mapping[Job, list[Facts]], named: set[str]
+) -> dict[str, Facts]:
+    files = dict(container.damaged)
+    for path, job in container.files.items():
+        files[path] = results[job][0] or (Library(damage=NO_BINARY),) * (path in named)
+    if wheel := container.wheel:
+        batches = container.batches
+        facts = {i: f for job in batches for i, f in zip(job.members, results[job], strict=True)}
+        files |= {os.path.join(wheel.path, place): facts[info] for info, place in wheel.members}
+    return files
 
 
 def _group(
-    files: Mapping[str, Facts],
-    search: LibrarySearch,
-    identify: Callable[[str], object],
+    container: Container,
+    files: dict[str, Facts],
     selection: Selection,
     targets: Sequence[Target],
+    read: Reader,
 ) -> Group:
     """An ignored file counts neither by itself nor as a dependency."""
+    search, identify = _search(container, files, read)
+    is_system = container.tree and container.tree.is_system
+    group = Group(
+        wheel=container.wheel,
+        warnings=tuple(container.warnings),
+        problems=tuple(container.problems),
+        only_for=container.only_for,
+        system=system_of(container.tree) if container.tree and is_system else None,
+        is_tree=container.tree is not None,
+        is_payload=container.is_payload,
+    )
 
     def closure(root: Binary, target: Target) -> Closure:
         whole = resolve_closure(root, search, target)
         kept = tuple(each for each in whole.dependencies if selection.keeps(each.path))
         return whole.replace(dependencies=kept)
 
-    closures = []
+    closures, targets = [], group.targets_among(targets)
     for path in filter(selection.keeps, files):
         for library in files[path]:
             own = [each for each in targets if each.architecture == library.architecture]
@@ -135,8 +107,48 @@ def _group(
             closures.append(merged({each.name: closure(root, each) for each in own or targets[:1]}))
     paths = {each.path for c in closures for each in (c.root, *c.dependencies)}
     listed = (path for each in closures for path in listed_paths(each.root))
-    ignored = frozenset(path for path in listed if not selection.keeps(path))
-    return Group(tuple(closures), {path: identify(path) for path in paths}, ignored=ignored)
+    owners = {path: container.owners.get(path, container.owner) for path in files}
+    return replace(
+        group,
+        closures=tuple(closures),
+        identities={path: identify(path) for path in paths},
+        ignored=frozenset(path for path in listed if not selection.keeps(path)),
+        owners={path: owner for path, owner in owners.items() if owner},
+    )
+
+
+def _search(
+    container: Container, files: dict[str, Facts], read: Reader
+) -> tuple[LibrarySearch, Callable[[str], object]]:
+    """Where the files' dependencies are found, and what is equal for two paths of one file."""
+    if container.wheel:
+        return ArchiveSearch(files), os.path.normpath
+    if container.tree:
+        search = _tree_search(container.tree, files, read)
+        return search, search.identity
+    known = {os.path.realpath(path): facts for path, facts in files.items()}
+
+    def read_once(path: str) -> Facts:
+        real = os.path.realpath(path)
+        if real not in known:
+            known[real] = read(Job(path, 0))
+        return known[real]
+
+    # A chooser stands for its builds, even if it alone was named.
+    for path, facts in list(files.items()):
+        for build in (each for library in facts for each in listed_paths(Binary(path, library))):
+            if build not in files and os.path.isfile(build):
+                files[build] = read_once(build)
+    return DiskSearch(read_once, cache(read_file), scanned=files), _inode
+
+
+def _tree_search(tree: Tree, files: Mapping[str, Facts], read: Reader) -> TreeSearch:
+    @cache
+    def read_once(name: str) -> Facts:
+        path, source = tree.shown(name), tree.nodes[name].value
+        return files[path] if path in files else read(Job(source, 0, name=name * (source != path)))
+
+    return TreeSearch(tree, read_once)
 
 
 def _inode(path: str) -> object:
@@ -159,4 +171,5 @@ def _empty_folders(selection: Selection, groups: Sequence[Group]) -> tuple[Reaso
         Reason("no-binary", "no binary was found in this folder", path)
         for path in dict.fromkeys(selection.paths)
         if holders and os.path.isdir(path) and os.path.realpath(path) not in real
+        if not (selection.root or selection.is_environment)
     )

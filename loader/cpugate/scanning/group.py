@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
 
+from cpugate.containers.owners import Owner
 from cpugate.containers.wheel import Wheel
 from cpugate.containers.wheel_tags import Platform
-from cpugate.cpu.target import Target
+from cpugate.cpu.target import System, Target
 from cpugate.dependencies.closure import Binary, Closure
-from cpugate.formats.library import ARCHIVE, EXECUTABLE, OBJECT, PE, Library
 from cpugate.formats.names import is_named_like_a_module
 from cpugate.gate import platform_rules
 from cpugate.gate.family import family_name
@@ -26,17 +26,34 @@ from cpugate.scanning.report import (
 
 @dataclass(frozen=True)
 class Group:
-    """The loose files, or the members of one wheel."""
+    """The loose files, or the members of one wheel, archive, image or root folder."""
 
-    closures: tuple[Closure, ...]
-    identities: dict[str, object]  # by the path of each binary; equal for links to one file
+    closures: tuple[Closure, ...] = ()
+    # By the path of each binary; equal for links to one file.
+    identities: dict[str, object] = field(default_factory=dict)
     wheel: Wheel | None = None
     ignored: frozenset[str] = frozenset()  # builds that a chooser lists and the user left out
     warnings: tuple[Reason, ...] = ()
+    problems: tuple[Reason, ...] = ()
+    doubt: Reason | None = None  # why none of it can be judged
+    owners: dict[str, Owner] = field(default_factory=dict)  # by path
+    only_for: frozenset[str] | None = None  # the names of the targets that would get it
+    system: System | None = None  # of an image or a root, which replaces the targets' own
+    is_tree: bool = False  # an archive, an image or a root, and no wheel
+    is_payload: bool = False  # it lies in a package or a system, which may never open it
+    may_be_empty: bool = False  # pure Python is all that an environment needs to hold
 
     @property
     def platforms(self) -> tuple[Platform, ...] | None:
         return self.wheel.platforms if self.wheel else None
+
+    def targets_among(self, targets: Sequence[Target]) -> list[Target]:
+        """Those that would get these files, with the system that they would run them on."""
+        own = [each for each in targets if self.only_for is None or each.name in self.only_for]
+        if self.system is None:
+            return own
+        systems = (self.system.replace(page_size=each.system.page_size) for each in own)
+        return [t.replace(system=s, is_host=False) for t, s in zip(own, systems, strict=True)]
 
 
 def by_family(closures: Sequence[Closure]) -> dict[str, list[Closure]]:
@@ -57,7 +74,7 @@ def is_unnamed(family: str) -> bool:
     return os.path.basename(family).startswith("*.")
 
 
-def roles_in(group: Group) -> dict[str, str]:
+def roles_in(group: Group, strays: Container[str]) -> dict[str, str]:
     real = group.identities
 
     def linked(closures: Sequence[Closure]) -> set[object]:
@@ -65,29 +82,21 @@ def roles_in(group: Group) -> dict[str, str]:
 
     # Libraries that link each other, and that nothing else links, are builds.
     by_anything = linked(group.closures)
-    by_a_build = linked([c for c in group.closures if real[c.root.path] not in by_anything])
+    tops = [c for c in group.closures if real[c.root.path] not in by_anything]
+    by_a_build = linked([each for each in tops if each.root.path not in strays])
     roles = {}
     for closure in group.closures:
         path, library = closure.root.path, closure.root.library
         is_entry = library.stamp.plugin_abi or is_named_like_a_module(path)
-        parts = [member for _, member in library.members] or [library]
-        if is_chooser(closure.root):
+        if path in strays and real[path] not in by_a_build:
+            roles[path] = UNLOADED
+        elif is_chooser(closure.root):
             roles[path] = CHOOSER
         elif real[path] in by_a_build and not is_entry:
             roles[path] = DEPENDENCY
-        elif group.platforms is not None and _is_never_loaded(library, group.platforms):
-            # A stamp shows that it is meant to be gated all the same.
-            roles[path] = BUILD if any(part.stamp.units for part in parts) else UNLOADED
         else:
             roles[path] = BUILD
     return roles
-
-
-def _is_never_loaded(library: Library, platforms: Sequence[Platform]) -> bool:
-    """Static code, and launchers for another system."""
-    is_launcher = library.kind == EXECUTABLE and library.format == PE
-    is_foreign = all(platform.system.os != "windows" for platform in platforms)
-    return library.kind in (ARCHIVE, OBJECT) or (is_launcher and is_foreign)
 
 
 def matches(binary: Binary, target: Target, group: Group) -> bool:

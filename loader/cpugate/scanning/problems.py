@@ -43,7 +43,7 @@ def group_problems(
         folders.setdefault(os.path.dirname(name), {})[name] = roots
     for families in folders.values():
         yield from (clash.reason for clash in find_clashes(families))
-    if group.wheel:
+    if group.wheel and not group.is_payload:
         builds = by_family([c for c in closures if roles[c.root.path] == BUILD]).values()
         yield from wheel_rules.cpu_contradictions(group.wheel, list(builds))
         yield from wheel_rules.contradictions(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
+from cpugate.containers.owners import Owner
 from cpugate.cpu.target import System, Target
 from cpugate.dependencies.closure import Binary, resolve_closure
 from cpugate.dependencies.search import DiskSearch
@@ -14,9 +15,10 @@ from cpugate.formats.read import read_file
 from cpugate.gate.judge import judge, slice_for
 from cpugate.gate.verdict import Verdict
 from cpugate.scanning.assess import assess
-from cpugate.scanning.gather import Selection, gather
+from cpugate.scanning.gather import gather
 from cpugate.scanning.report import Report
-from cpugate.scanning.workers import Job, Progress, run_job, run_jobs
+from cpugate.scanning.walk import Selection
+from cpugate.scanning.workers import Progress, run_job, run_jobs
 from cpugate.targets.host import host
 from cpugate.targets.resolve import masked, resolve_targets
 
@@ -32,6 +34,12 @@ class ScanRequest:
     require_stamp: bool = False
     audited: bool = True
     strict: bool = False
+    # `Selection` explains these.
+    root: str = ""
+    requirements: tuple[str, ...] = ()
+    python: tuple[int, ...] = ()
+    listed: tuple[tuple[str, Owner], ...] = ()
+    is_environment: bool = False
 
 
 def scan(
@@ -42,7 +50,7 @@ def scan(
     """Judge binaries without running them.
 
     Args:
-        paths: Files, folders and wheels.
+        paths: Files, folders, wheels, archives and images.
         target: A named CPU, a recorded host or a folder of them, or a list of those. The default
             is this machine.
         strict: Pass only what is shown to be safe. What is presumed to be guarded is `unknown`.
@@ -96,9 +104,9 @@ def run_scan(
     """Only the CLI sets `parallel`, because workers may import `__main__` again."""
     audit_for = request.targets if request.audited else None
     groups = gather(
-        Selection(request.paths, request.ignore),
+        Selection(**{each.name: getattr(request, each.name) for each in fields(Selection)}),
         request.targets,
         lambda jobs: run_jobs(jobs, audit_for, parallel, progress),
-        lambda path: run_job(Job(path, 0), audit_for)[0],
+        lambda job: run_job(job, audit_for)[0],
     )
     return assess(groups, request.targets, request.require_stamp, request.strict)

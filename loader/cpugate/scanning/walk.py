@@ -6,19 +6,47 @@ import os
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
 
 from cpugate._files import cause, open_regular
+from cpugate.containers.archives import HEAD_BYTES
+from cpugate.containers.images import is_layout_folder
+from cpugate.containers.owners import Owner
+from cpugate.containers.tree import ARCHIVE, BINARY, UNOPENED, Tree, classify
+from cpugate.containers.unpacking import tree_of_folder
 from cpugate.errors import ConfigError, FileError
 from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
-from cpugate.formats.read import HEAD_BYTES, may_be_binary
 
 
 @dataclass(frozen=True)
 class Found:
     path: str
     named: bool  # by the user; such a file is reported even if it is no binary
-    may_be_wheel: bool = False
+    kind: str = BINARY
+    what: str = ""  # it is, if it can't be opened
     problem: str = ""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which files to scan."""
+
+    paths: tuple[str, ...]
+    ignore: tuple[str, ...] = ()
+    root: str = ""  # a folder that stands for / and holds `paths`
+    requirements: tuple[str, ...] = ()
+    python: tuple[int, ...] = ()  # the version that requirements are for; by default, ours
+    listed: tuple[tuple[str, Owner], ...] = ()  # files of packages, most of which are no binaries
+    is_environment: bool = False
+
+    def keeps(self, path: str) -> bool:
+        return not is_ignored(path, self.ignore, self._tops)
+
+    @cached_property
+    def _tops(self) -> frozenset[str]:
+        tops = (*self.paths, *self.requirements, *filter(None, [self.root]))
+        return frozenset(map(os.path.abspath, tops))
 
 
 def is_ignored(path: str, globs: Sequence[str], tops: Container[str]) -> bool:
@@ -47,16 +75,38 @@ def is_ignored(path: str, globs: Sequence[str], tops: Container[str]) -> bool:
     return any(matches(glob.replace(os.sep, "/")) for glob in globs)
 
 
-def walk(paths: Sequence[str], ignore: Sequence[str]) -> list[Found]:
+def walk(selection: Selection) -> list[Found]:
     found: dict[str, Found] = {}
     visited: set[str] = set()
-    for path in paths:
+    for path in selection.paths:
         if not os.path.lexists(path):
             raise ConfigError(f"{path}: no such file or folder")
         path = _tidy(path)
-        for each in _walk(path, ignore, visited):
+        for each in _walk(path, selection.ignore, visited):
             found.setdefault(os.path.abspath(each.path), each)
+    for path, _ in selection.listed:
+        if path not in found and os.path.isfile(path):
+            found |= {each.path: each for each in _file(path, named=False)}
     return list(found.values())
+
+
+def walk_root(selection: Selection) -> tuple[Tree, list[str]]:
+    """The root's tree, and the names in it that `paths` lead to; without any paths, all."""
+    if not os.path.isdir(selection.root):
+        raise ConfigError(f"{selection.root}: no such folder")
+    tree = tree_of_folder(_tidy(selection.root))
+    tree.is_system, top, folders = True, Path(os.path.abspath(tree.path)), tree.folders()
+    names: dict[str, None] = {}
+    for path in selection.paths or ("/",):
+        # It is either a path on this machine, or one as a program in the root would give it.
+        whole = Path(os.path.abspath(path))
+        is_ours = whole.is_relative_to(top) and (top == top.parent or path != "/")
+        name = tree.resolve(whole.relative_to(top).as_posix() if is_ours else path)
+        if name not in folders and not os.path.lexists(tree.shown(name)):
+            raise ConfigError(f"{path}: no such file or folder under {selection.root}")
+        below = [each for each in tree.nodes if not name or f"{each}/".startswith(f"{name}/")]
+        names |= dict.fromkeys([*below, *filter(tree.nodes.__contains__, map(tree.resolve, below))])
+    return tree, list(names)
 
 
 def _tidy(path: str) -> str:
@@ -73,6 +123,8 @@ def _walk(top: str, ignore: Sequence[str], visited: set[str]) -> Iterator[Found]
             continue
         if not is_folder:
             yield from _file(path, named=path == top)
+        elif is_layout_folder(path):
+            yield Found(path, path == top, ARCHIVE)
         elif os.path.realpath(path) not in visited:  # links may lead round in a circle
             visited.add(os.path.realpath(path))
             try:
@@ -84,8 +136,7 @@ def _walk(top: str, ignore: Sequence[str], visited: set[str]) -> Iterator[Found]
 
 
 def _file(path: str, named: bool) -> Iterator[Found]:
-    is_wheel = is_named_like_a_wheel(path)
-    expected = named or is_wheel or is_named_like_a_library(path)
+    expected = named or is_named_like_a_wheel(path) or is_named_like_a_library(path)
     try:
         with open_regular(path) as file:
             head = file.read(HEAD_BYTES)
@@ -94,7 +145,10 @@ def _file(path: str, named: bool) -> Iterator[Found]:
         if expected or os.path.isfile(path):
             yield Found(path, named, problem=cause(error))
         return
-    if is_wheel or head.startswith(b"PK\3\4"):
-        yield Found(path, named, may_be_wheel=True)
-    elif expected or may_be_binary(head):
+    node = classify(path, head)
+    if node and node.kind == UNOPENED and named:
+        yield Found(path, named, problem=f"{node.value}, which cpugate can't open")
+    elif node and node.kind in (ARCHIVE, UNOPENED):
+        yield Found(path, named, node.kind, node.value)
+    elif expected or (node and node.kind == BINARY):
         yield Found(path, named)

@@ -31,6 +31,7 @@ class Job:
     path: str
     size: int
     members: tuple[ZipInfo, ...] = ()
+    name: str = ""  # in an archive, if `path` is a temporary copy, which is not worth caching
 
 
 def wheel_jobs(path: str, members: Sequence[ZipInfo]) -> Iterator[Job]:
@@ -46,10 +47,12 @@ def wheel_jobs(path: str, members: Sequence[ZipInfo]) -> Iterator[Job]:
 
 
 def run_job(job: Job, audit_for: AuditTargets) -> list[Facts]:
+    auditor = None if audit_for is None else auditor_for(audit_for)
     if job.members:
-        auditor = None if audit_for is None else auditor_for(audit_for)
         return read_members(job.path, job.members, auditor)
-    return [read_file(job.path) if audit_for is None else read_audited(job.path, audit_for)]
+    if job.name or audit_for is None:
+        return [read_file(job.path, auditor, job.name)]
+    return [read_audited(job.path, audit_for)]
 
 
 def run_jobs(

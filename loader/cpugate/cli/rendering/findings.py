@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from cpugate.cpu.target import Target
 from cpugate.formats.demangle import demangle
 from cpugate.formats.library import Evidence
 from cpugate.gate.judge import parts_of
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, Reason, Verdict, worst
-from cpugate.scanning.report import FamilyResult, FileResult, Report
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN, Reason, Verdict, worst
+from cpugate.scanning.report import ACCEPTED, UNLOADED, FamilyResult, FileResult, Report
 
 
 def cited(reason: Reason) -> str:
@@ -71,11 +73,57 @@ def guards(verdict: Verdict) -> list[str]:
 
 
 def warnings(report: Report) -> list[Reason]:
+    """Those that differ only in their file are folded into one. The JSON has each."""
     found = list(report.warnings)
-    for file in report.files:
+    for file in (each for each in report.files if each.role != UNLOADED):
         for verdict in file.verdicts.values():
             found += [each.replace(file=file.path) for each in verdict.warnings]
-    return list(dict.fromkeys(found))
+    alike: dict[tuple[str, str], list[Reason]] = {}
+    for each in sorted(dict.fromkeys(found), key=lambda each: each.code != "not-examined"):
+        alike.setdefault((each.code, each.message), []).append(each)
+    return [
+        first.replace(message=first.message + f" (and so for {len(rest)} more)" * bool(rest))
+        for first, *rest in alike.values()
+    ]
+
+
+def oldest_cpus(report: Report) -> list[str]:
+    """Nothing is claimed of code that was not judged."""
+    if all(family.status == UNKNOWN for family in report.families):
+        return []
+    proviso = ", for what could be judged" * any(f.status == UNKNOWN for f in report.families)
+    return [f"oldest CPU: {each}{proviso}" for each in report.oldest_cpus]
+
+
+def packages_oldest_cpus(report: Report) -> list[str]:
+    packages = report.by_package()
+    is_all = sum(len(each.families) for each in packages[:1]) == len(report.families)
+    named = [(f"{p.name} {p.version}", cpu) for p in packages for cpu in p.oldest_cpus]
+    return [] if is_all else [f"oldest CPU for {name}: {cpu}" for name, cpu in named]
+
+
+def changes(report: Report) -> list[str]:
+    if not report.changes:
+        return []
+    lines: dict[str, list[str]] = {}
+    for title, needs in (
+        ("no longer needed", report.changes.went),
+        ("new need", report.changes.came),
+    ):
+        for need in needs:
+            lines.setdefault(f"{title}: {need.file or 'all'}", []).append(need.what)
+    found = [f"{start}: {', '.join(needs)}" for start, needs in lines.items()]
+    return found or ["no need came or went since the baseline"]
+
+
+def top_folder(sites: Sequence[Path]) -> Callable[[str], str]:
+    """What a file is imported as, roughly: the first name in its path below one of `sites`."""
+
+    def name(path: str) -> str:
+        inside = (Path(path).relative_to(s) for s in sites if Path(path).is_relative_to(s))
+        return next(inside, Path(os.path.basename(path))).parts[0].partition(".")[0]
+
+    return name
 
 
 def matrix(report: Report) -> tuple[list[str], list[list[tuple[str, str]]]]:
@@ -92,14 +140,14 @@ def matrix(report: Report) -> tuple[list[str], list[list[tuple[str, str]]]]:
 
 
 def conclusion(report: Report) -> str:
-    counts = Counter(family.status for family in report.families)
+    counts = Counter(map(_standing, report.families))
     total = len(report.families)
     parts = [f"{counts[COMPATIBLE]} of {total} {'family' if total == 1 else 'families'} compatible"]
     parts += [
         f"{count} {status}" for status, count in sorted(counts.items()) if status != COMPATIBLE
     ]
-    if report.problems:
-        parts.append(f"{len(report.problems)} problem{'s' * (len(report.problems) > 1)}")
+    if problems := len(report.new_problems):
+        parts.append(f"{problems} problem{'s' * (problems > 1)}")
     by_status: dict[str, list[str]] = {report.status: []}
     for target in report.targets:
         by_status.setdefault(_status_on(report, target), []).append(target.name)
@@ -107,8 +155,17 @@ def conclusion(report: Report) -> str:
     return f"{verdicts}: {', '.join(parts)}"
 
 
+def _standing(family: FamilyResult) -> str:
+    fails = any(each.fails for each in family.outcomes.values())
+    return family.status if fails or family.status == COMPATIBLE else ACCEPTED
+
+
 def _status_on(report: Report, target: Target) -> str:
     outcomes = [f.outcomes[target.name] for f in report.families if target.name in f.outcomes]
-    if not report.families or any(each.code != "no-binary-for-target" for each in report.problems):
+    if not report.families or any(
+        each.code != "no-binary-for-target" for each in report.new_problems
+    ):
         return report.status  # it fails whatever the target
-    return INCOMPATIBLE if not outcomes else worst(outcome.status for outcome in outcomes)
+    if any(f" {target.name} (" in each.message for each in report.new_problems):
+        return INCOMPATIBLE
+    return worst(each.status for each in outcomes if each.fails)

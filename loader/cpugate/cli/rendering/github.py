@@ -10,14 +10,13 @@ import click
 
 from cpugate._text import harmless, printable
 from cpugate.cli.rendering import findings, table
-from cpugate.gate.verdict import COMPATIBLE
 from cpugate.scanning.report import Report
 
 Note = tuple[str, str, str, list[str]]  # the level, a title, a file and the lines
 
 
-def print_report(report: Report) -> None:
-    table.print_report(report)
+def print_report(report: Report, verbose: bool = False) -> None:
+    table.print_report(report, verbose)
     notes = _notes(report)
     for level, title, file, lines in notes:
         place = f"file={_property(file)}," if file else ""
@@ -38,9 +37,9 @@ def _notes(report: Report) -> list[Note]:
         )
         for family in report.families
         for target, outcome in family.outcomes.items()
-        if outcome.status != COMPATIBLE
+        if outcome.fails
     ]
-    for level, reasons in (("error", report.problems), ("warning", findings.warnings(report))):
+    for level, reasons in (("error", report.new_problems), ("warning", findings.warnings(report))):
         notes += [(level, each.code, each.file, [findings.cited(each)]) for each in reasons]
     return notes
 
@@ -67,4 +66,6 @@ def _markdown(report: Report, notes: list[Note]) -> str:
     lines.append("")
     for level, title, _, details in notes:
         lines.append(f"- **{level}: {_plain(title)}**<br>{'<br>'.join(map(_plain, details))}")
+    oldest = [*findings.packages_oldest_cpus(report), *findings.oldest_cpus(report)]
+    lines += [f"- {_plain(line)}" for line in oldest + findings.changes(report)]
     return "\n".join(lines) + "\n\n"

@@ -15,7 +15,7 @@ from cpugate.scanning.report import Report
 _TAGS = {INCOMPATIBLE: "failure", UNKNOWN: "error"}
 
 
-def print_report(report: Report) -> None:
+def print_report(report: Report, verbose: bool = False) -> None:
     click.echo(as_xml(report))
 
 
@@ -28,12 +28,15 @@ def as_xml(report: Report) -> str:
                 lines = (
                     [outcome.chosen] if outcome.chosen else findings.refusals(family, target.name)
                 )
-                _case(suite, family.name, outcome.status, lines)
+                _case(suite, family.name, outcome.status if outcome.fails else COMPATIBLE, lines)
     suite = SubElement(root, "testsuite", name="all targets")
-    for problem in report.problems:
+    for problem in report.new_problems:
         _case(suite, f"{problem.code} {problem.file}", INCOMPATIBLE, [findings.cited(problem)])
-    if not report.families:
+    if not (report.families or report.may_be_empty):
         _case(suite, "no-binary", UNKNOWN, ["no binary was found"])
+    oldest = [*findings.packages_oldest_cpus(report), *findings.oldest_cpus(report)]
+    if lines := oldest + findings.changes(report):
+        SubElement(suite, "system-out").text = "\n".join(map(printable, lines))
     if warnings := findings.warnings(report):
         lines = [f"warning: {findings.cited(warning)}" for warning in warnings]
         SubElement(suite, "system-err").text = "\n".join(map(printable, lines))

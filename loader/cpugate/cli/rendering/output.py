@@ -16,6 +16,7 @@ from cpugate._text import harmless
 if TYPE_CHECKING:
     from rich.console import Console
 
+STYLES = {"compatible": "green", "incompatible": "red", "unknown": "yellow", "accepted": "", "": ""}
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

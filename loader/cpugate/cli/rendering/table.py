@@ -5,25 +5,38 @@ from __future__ import annotations
 import os
 
 from cpugate.cli.rendering import findings
-from cpugate.cli.rendering.output import Styled, print_line, print_table
+from cpugate.cli.rendering.output import STYLES, Styled, print_line, print_table
+from cpugate.cli.rendering.packages import print_packages
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.gate.explain import withheld_lines
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, PRESUMED, UNKNOWN, UNREACHABLE
-from cpugate.scanning.report import BUILD, FileResult, Report
+from cpugate.gate.verdict import COMPATIBLE, PRESUMED, UNREACHABLE
+from cpugate.scanning.report import ACCEPTED, BUILD, FileResult, Report
 from cpugate.targets.named import level_of, named_target
 
-_STYLES = {COMPATIBLE: "green", INCOMPATIBLE: "red", UNKNOWN: "yellow", "": ""}
+MOST_FILES, MOST_WARNINGS = 40, 10
 # Nothing is said where the code has no instruction that the target lacks.
 _CERTAINTIES = {UNREACHABLE: "what the target lacks is unreachable", PRESUMED: "presumed guarded"}
 
 
-def print_report(report: Report) -> None:
-    lines = _files(report) if len(report.targets) == 1 else _fleet(report)
-    lines += [Styled(f"warning: {findings.cited(w)}", "yellow") for w in findings.warnings(report)]
-    for problem in report.problems:
-        lines.append(Styled(f"error: {findings.cited(problem)}", "red"))
-    lines.append(Styled(findings.conclusion(report), f"bold {_STYLES[report.status]}"))
+def print_report(report: Report, verbose: bool = False) -> None:
+    warnings = [
+        Styled(f"warning: {findings.cited(w)}", "yellow") for w in findings.warnings(report)
+    ]
+    if len(report.files) <= MOST_FILES or verbose:
+        lines = _files(report) if len(report.targets) == 1 else _fleet(report)
+        lines += warnings + list(map(Styled, findings.packages_oldest_cpus(report)))
+    else:
+        if len(warnings) > MOST_WARNINGS:
+            more = f"and {len(warnings) - MOST_WARNINGS} more warnings; --verbose lists them"
+            warnings[MOST_WARNINGS:] = [Styled(more, "yellow")]
+        for line in warnings + [Styled("")] * bool(warnings):
+            print_line(line)
+        lines = print_packages(report)
+    lines += map(Styled, findings.changes(report))
+    lines += [Styled(f"error: {findings.cited(each)}", "red") for each in report.new_problems]
+    lines += map(Styled, findings.oldest_cpus(report))
+    lines.append(Styled(findings.conclusion(report), f"bold {STYLES[report.status]}"))
     for line in ([Styled("")] if report.files else []) + lines:
         print_line(line)
 
@@ -35,6 +48,7 @@ def _files(report: Report) -> list[Styled]:
     (target,) = report.targets
     chosen = {family.outcomes[target.name].chosen for family in report.families}
     folder = _common_folder([file.path for file in report.files])
+    accepted = {each.name for each in report.families if each.outcomes[target.name].is_accepted}
     rows, lines, missing = [], [], set[str]()
     for file in report.files:
         verdict, name = file.verdicts[target.name], file.path.removeprefix(folder)
@@ -43,7 +57,9 @@ def _files(report: Report) -> list[Styled]:
             note = "; ".join(filter(None, (note, _CERTAINTIES[verdict.certainty])))
         if file.role != BUILD:
             note = f"({file.role}) {note}"
-        status = Styled(verdict.status, _STYLES[verdict.status])
+        elif file.family in accepted:
+            note = f"({ACCEPTED}) {note}"
+        status = Styled(verdict.status, STYLES[verdict.status])
         rows.append((name, _needs(file, target), verdict.basis, status, note))
         details = findings.evidence(file, verdict) + findings.guards(verdict)
         lines += [Styled(f"{name}: {line}") for line in details]
@@ -65,12 +81,12 @@ def _fleet(report: Report) -> list[Styled]:
     """Several targets: which build each gets, then why some get none."""
     headings, rows = findings.matrix(report)
     if rows:
-        print_table(headings, ([Styled(cell, _STYLES[status]) for cell, status in r] for r in rows))
+        print_table(headings, ([Styled(cell, STYLES[status]) for cell, status in r] for r in rows))
     lines = []
     for family in report.families:
         for target, outcome in family.outcomes.items():
-            if outcome.status != COMPATIBLE:
-                lines.append(Styled(f"{family.name} on {target}:", _STYLES[outcome.status]))
+            if outcome.fails:
+                lines.append(Styled(f"{family.name} on {target}:", STYLES[outcome.status]))
                 lines += [Styled(f"  {line}") for line in findings.refusals(family, target)]
                 continue
             for file in (each for each in family.files if each.path == outcome.chosen):

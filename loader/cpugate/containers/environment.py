@@ -1,0 +1,83 @@
+"""The packages of a Python environment: which a name means, what they need, and their files."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from cpugate.containers.installed import Package, conda_packages, python_packages
+from cpugate.errors import ConfigError, unknown_name
+from cpugate.formats.names import is_named_like_a_library
+
+_NO_PART_OF_A_PROJECT = re.compile(r"\..*|node_modules|__pycache__|target|(lib|temp)\.\w+-.*")
+
+
+@dataclass(frozen=True)
+class Environment:
+    sites: tuple[Path, ...]
+    packages: tuple[Package, ...]
+
+    def named(self, name: str) -> list[Package]:
+        """By a package's own name, or else by that of a module that it installs."""
+        found = [each for each in self.packages if _key(each.name) == _key(name)]
+        if not found:
+            found = [each for each in self.packages if _has_module(each, name)]
+        if not found:
+            known = [each.name for each in self.packages]
+            raise ConfigError(f"{unknown_name('package', name, known)}; it is not installed here")
+        return found
+
+    def with_dependencies(self, packages: Iterable[Package]) -> list[Package]:
+        """Those that are installed. A package's code is often in one that it requires."""
+        by_name = {_key(each.name): each for each in self.packages}
+        found = {_key(each.name): each for each in packages}
+        for package in (pending := list(found.values())):
+            for name in map(_key, package.requires):
+                if name in by_name and name not in found:
+                    found[name] = by_name[name]
+                    pending.append(by_name[name])
+        return pending
+
+
+def read_environment(sites: Sequence[Path]) -> Environment:
+    prefixes = dict.fromkeys(folder for site in sites for folder in site.parents[1:3])
+    conda = [package for prefix in prefixes for package in conda_packages(prefix)]
+    # conda's own record has the name to ask conda for, and all of the files.
+    pip = [
+        p for site in sites for p in python_packages(site) if p.installer != "conda" or not conda
+    ]
+    # Of two with one name, the one in the earlier folder is imported.
+    by_name = {_key(each.name): each for each in reversed([*pip, *conda])}
+    return Environment(tuple(sites), tuple(by_name[name] for name in sorted(by_name)))
+
+
+def files_of(package: Package) -> Iterator[str]:
+    """Those that may be binaries. Of an editable install, also the libraries in its project."""
+    for path in package.files():
+        if path.suffix not in (".py", ".pyc", ".pyi", ".h"):
+            yield str(path)
+    for folder, below, names in os.walk(package.project) if package.project else ():
+        below[:] = [name for name in sorted(below) if _is_in_project(Path(folder, name))]
+        yield from (os.path.join(folder, n) for n in sorted(names) if is_named_like_a_library(n))
+
+
+def _is_in_project(folder: Path) -> bool:
+    is_environment = any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
+    return not (is_environment or _NO_PART_OF_A_PROJECT.fullmatch(folder.name))
+
+
+def _has_module(package: Package, name: str) -> bool:
+    path = re.escape(name.replace(".", "/"))
+    pattern = re.compile(rf"(.*/site-packages/)?{path}(/.*|\.(.*\.)?(py|so|pyd))")
+    if package.project and any((package.project / top / name).is_dir() for top in ("", "src")):
+        return True
+    return any(map(pattern.fullmatch, package.listed))
+
+
+def _key(name: str) -> str:
+    return canonicalize_name(name)

@@ -1,0 +1,109 @@
+"""Which package each binary belongs to, on disk or in a tree."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from cpugate.containers.installed import conda_packages, python_packages, sites_under
+from cpugate.containers.tree import TEXT, Tree
+
+
+class Owner(NamedTuple):
+    name: str
+    version: str
+
+
+def owners_on_disk(paths: Iterable[str]) -> dict[str, Owner]:
+    """By the records in the folders above the files."""
+    wanted = {os.path.abspath(path): path for path in paths}
+    owners: dict[str, Owner] = {}
+    # The outer folders come last, so conda's name wins, which is the one to ask conda for.
+    for folder in sorted(
+        {parent for path in wanted for parent in Path(path).parents}, reverse=True
+    ):
+        is_venv = os.path.exists(folder / "pyvenv.cfg")  # its programs are not below its packages
+        sites = [folder, *(sites_under(folder) if is_venv else ())]
+        for package in (
+            *(p for site in sites for p in python_packages(site)),
+            *conda_packages(folder),
+        ):
+            owned = (os.path.normpath(os.path.join(package.root, name)) for name in package.listed)
+            owner = Owner(package.name, package.version)
+            owners |= {wanted[path]: owner for path in owned if path in wanted}
+    for whole, path in wanted.items():
+        if path not in owners and (npm := _npm_owner(Path(whole).as_posix(), _file_bytes)):
+            owners[path] = npm
+    return owners
+
+
+def is_environment(path: str) -> bool:
+    """Whether packages are installed in this folder, or could be. It may hold no binary."""
+    marks = (os.path.join(path, name) for name in ("pyvenv.cfg", "conda-meta"))
+    is_site = os.path.basename(os.path.abspath(path)) in ("site-packages", "dist-packages")
+    return is_site or any(map(os.path.exists, marks))
+
+
+def owners_in(tree: Tree, names: Iterable[str]) -> dict[str, Owner]:
+    listed = {tree.resolve(name): owner for owner, files in _records(tree) for name in files}
+    whole = _archives_own(tree)
+    found = {name: listed.get(name) or _npm_owner(name, tree.read) or whole for name in names}
+    return {name: owner for name, owner in found.items() if owner}
+
+
+def _records(tree: Tree) -> Iterator[tuple[Owner, Iterable[str]]]:
+    """dpkg's, pip's and conda's. The later win, as they name what the user installed."""
+    versions = dict(map(_from_fields, _text(tree.read("var/lib/dpkg/status")).split("\n\n")))
+    texts = [name for name, _ in tree.of_kind(TEXT)]
+    for name in texts:
+        if name.startswith("var/lib/dpkg/info/"):
+            package = posixpath.basename(name).removesuffix(".list").partition(":")[0]
+            yield Owner(package, versions.get(package, "")), _text(tree.read(name)).splitlines()
+    for name in texts:
+        if name.endswith(".dist-info/RECORD"):
+            info = posixpath.dirname(name)
+            rows = csv.reader(line[:4096] for line in _text(tree.read(name)).splitlines())
+            files = (f"{info}/../{row[0]}" for row in rows if row)
+            yield _from_fields(_text(tree.read(f"{info}/METADATA")).partition("\n\n")[0]), files
+    for name in texts:
+        if "conda-meta/" in name and (owner := _from_json(record := tree.read(name))):
+            yield owner, (f"{name}/../../{each}" for each in json.loads(record).get("files") or ())
+
+
+def _archives_own(tree: Tree) -> Owner | None:
+    """Of a .deb, a conda package, or npm's tgz."""
+    if control := tree.read("DEBIAN/control"):
+        return _from_fields(_text(control))
+    return _from_json(tree.read("info/index.json") or tree.read("package/package.json"))
+
+
+def _npm_owner(path: str, read: Callable[[str], bytes]) -> Owner | None:
+    match = re.match(r"(?:.*/)?node_modules/(?:@[^/]+/)?[^/]+/", path)
+    return _from_json(read(match[0] + "package.json")) if match else None
+
+
+def _from_fields(text: str) -> Owner:
+    fields = dict(re.findall(r"^(Package|Name|Version): *(.*?)\s*$", text, re.MULTILINE))
+    return Owner(fields.get("Package") or fields.get("Name", ""), fields.get("Version", ""))
+
+
+def _from_json(data: bytes) -> Owner | None:
+    try:
+        document = json.loads(data)
+        return Owner(str(document["name"]), str(document.get("version", "")))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _file_bytes(path: str) -> bytes:
+    return Path(path).read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else b""
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape").replace("\r\n", "\n")

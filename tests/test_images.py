@@ -1,0 +1,115 @@
+"""An image or a root folder is a world of its own."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import cpugate
+from deployed import docker_files, oci_files, tar, verdicts, written
+from specimens import library
+from support import cli, cli_json, run, tool
+
+USER = "int answer(void); int ask(void) { return answer(); }\n"
+DLOPEN = "#include <dlfcn.h>\nvoid *f(char *p) { return dlopen(p, 1); }"  # GLIBC_2.34
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    return library(folder / "plain.so"), library(folder / "fast.so", "x86-64-v3")
+
+
+def save(form, path, layers):
+    files = docker_files(layers) if form == "docker" else oci_files({"amd64": layers})
+    if form == "layout":
+        return [written(path / name, data) for name, data in files.items()] and path
+    return written(path, tar(files))
+
+
+@pytest.mark.parametrize("form", ["docker", "oci", "layout"])
+def test_layers_apply_in_order_with_their_whiteouts(tmp_path, built, form):
+    plain, fast = built
+    names = ("gone.so", "gone/a.so", "emptied/a.so", "mended.so", "now_text", "now_a_link/a.so")
+    lower = dict.fromkeys((*names, "kept.so"), fast) | {"broken.so": plain}
+    upper = {
+        ".wh.gone.so": b"",
+        ".wh.gone": b"",
+        "emptied/new.so": plain,
+        "emptied/.wh..wh..opq": b"",
+        "mended.so": plain,
+        "broken.so": fast,
+        "now_text": b"text",
+        "now_a_link": "emptied",
+    }
+    image = save(form, tmp_path / "image", [lower, {}, upper])
+    assert verdicts(cpugate.scan(tmp_path, target="nehalem"), image) == {
+        "broken.so": "incompatible",
+        "emptied/new.so": "compatible",
+        "kept.so": "incompatible",
+        "mended.so": "compatible",
+    }
+
+
+def test_each_target_gets_its_own_platform(tmp_path, built):
+    arm = library(tmp_path / "arm.so", "armv8.2-a+sve", cc=tool("aarch64-linux-gnu-gcc"))
+    files = oci_files({"amd64": [{"a.so": built[0]}], "arm64": [{"a.so": arm}], "unknown": []})
+    image = written(tmp_path / "image.tar", tar(files))
+    done = cli("check", image, "-t", "nehalem")
+    assert done.returncode == 0 and "not examined: no target is linux/arm64" in done.stdout
+    assert cli("check", image, "-t", "nehalem", "-t", "graviton3").returncode == 0
+    assert cli("check", image, "-t", "nehalem", "-t", "graviton2").returncode == 1
+    assert "matches no target" in cli("check", image, "-t", "power9le").stdout
+
+
+def test_an_image_that_lacks_a_layer_is_unknown(tmp_path, built):
+    files = docker_files([{"a.so": built[0]}, {"b.so": built[1]}])
+    del files[f"{1:064x}/layer.tar"]
+    done = cli("check", written(tmp_path / "image.tar", tar(files)))
+    assert done.returncode == 2 and "lacks its layer" in done.stdout
+
+
+def test_links_and_libraries_come_from_the_root(tmp_path, built):
+    root, (plain, fast) = tmp_path / "root", built
+    inside = written(root / str(plain).lstrip("/"), fast)  # on this machine, that path is plain
+    needed = library(tmp_path / "libz.so.1", "x86-64", "-Wl,-soname,libz.so.1")
+    library(root / "app/user.so", "x86-64", needed, code=USER)
+    (root / "usr/lib/x86_64-linux-gnu").mkdir(parents=True)
+    (root / "usr/lib/x86_64-linux-gnu/libz.so.1").symlink_to(plain)
+    for paths in ([], ["/app"], [root / "app/user.so"]):
+        done = cli("check", "--root", root, *paths, "-t", "nehalem")
+        assert done.returncode == 1 and "its dependency libz.so.1: needs" in done.stdout
+    written(inside, plain)
+    assert cli("check", "--root", root, "-t", "nehalem").returncode == 0
+    assert "no such file or folder under" in cli("check", "--root", root, "/etc").stderr
+
+
+@pytest.mark.parametrize(("release", "status"), [(b"2.34", 0), (b"2.33", 1), (None, 1)])
+def test_the_c_library_is_the_images_own(tmp_path, release, status):
+    layer = {"app.so": library(tmp_path / "app.so", code=DLOPEN)}
+    if release:
+        ours = Path(run("gcc", "-print-file-name=libc.so.6").stdout.strip()).read_bytes()
+        layer["usr/lib/libc.so.6"] = re.sub(rb"(?<=release version )2\.\d\d", release, ours)
+    else:
+        layer["lib/ld-musl-x86_64.so.1"] = library(tmp_path / "musl.so")
+    image = save("docker", tmp_path / "image.tar", [layer])
+    report = cli_json("check", image, "--no-audit", "--ignore", "*.so.*")
+    assert report["verdict"] == ("compatible", "incompatible")[status]
+
+
+def test_files_belong_to_the_packages_that_the_image_records(tmp_path, built):
+    site = "usr/local/lib/python3.11/site-packages"
+    layer = {
+        "lib": "usr/lib",
+        "usr/lib/liba.so": built[0],
+        "var/lib/dpkg/status": b"Package: liba\nVersion: 1-1\n\n",
+        "var/lib/dpkg/info/liba:amd64.list": b"/lib/liba.so\n",
+        f"{site}/bad/core.so": built[1],
+        f"{site}/bad-2.0.dist-info/METADATA": b"Name: bad\nVersion: 2.0\n",
+        f"{site}/bad-2.0.dist-info/RECORD": b"bad/core.so,,\r\n",
+    }
+    report = cpugate.scan(save("oci", tmp_path / "image.tar", [layer]), target="nehalem")
+    assert [(p.name, p.version, p.status_on("nehalem")) for p in report.by_package()] == [
+        ("bad", "2.0", "incompatible"),
+        ("liba", "1-1", "compatible"),
+    ]
