@@ -145,9 +145,12 @@ def _print_evidence(report: Report, results: Sequence[PackageResult]) -> None:
         if lines:
             _say("")
             _say(f"{package.name} {package.version}", "bold")
+        said: set[str] = set()  # many modules link one library
         for path, found in lines.items():
             print_line(Styled(f"  {path}"))
-            for line in dict.fromkeys(found):
+            new = [line for line in dict.fromkeys(found) if line not in said]
+            said.update(new)
+            for line in new or ["as above"]:
                 _say(f"    {line}")
     for warning in findings.warnings(report):
         if warning.code == "not-examined":
