@@ -136,6 +136,19 @@ def test_the_limit_on_size_counts_what_is_nested(tmp_path, fast, monkeypatch, sp
     assert cpugate.scan(path, target="haswell").status == status
 
 
+def test_a_tar_may_end_with_its_last_member_but_not_sooner(tmp_path, fast):
+    whole = tar({"notes": b"text", "libfast.so": fast.read_bytes() + b"odd"})
+    end = whole.rindex(b"odd") + 3
+    cases = {
+        whole[:end]: 1,
+        whole[: end - 1]: 2,
+        whole[:1100]: 2,
+        whole.replace(b"libf", b"x", 1): 2,
+    }
+    for data, status in cases.items():
+        assert cpugate.scan(written(tmp_path / "a.tar", data), target="nehalem").exit_code == status
+
+
 def test_a_bomb_is_refused(tmp_path):
     path = written(tmp_path / "a.gz", gzip.compress(b"\x7fELF" + bytes(1 << 20)) * 300)
     assert "limit of 200 times its size" in cli("check", path).stdout

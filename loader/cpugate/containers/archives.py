@@ -16,7 +16,7 @@ import tarfile
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, Self
 
 from cpugate._files import Region, open_regular
 from cpugate.errors import FileError
@@ -109,12 +109,13 @@ def _zip_entries(file: IO[bytes]) -> Iterator[Entry]:
 def _stream_entries(raw: Any, name: str, prefix: str = "") -> Iterator[Entry]:
     stream = io.BufferedReader(_decompressed(io.BufferedReader(raw)))
     head = stream.read(HEAD_BYTES)
-    whole = io.BufferedReader(_Prefixed(head, stream))
+    counted = _Prefixed(head, stream)
+    whole = io.BufferedReader(counted)
     if kind_of(head) != TAR and head.strip(b"\0"):
         yield Entry(posixpath.splitext(posixpath.basename(name))[0], FILE, whole)
         return
-    with tarfile.open(fileobj=whole, mode="r|", bufsize=1 << 20) as archive:
-        for member in archive:
+    with tarfile.open(fileobj=whole, mode="r|", tarinfo=_StrictTarInfo) as archive:
+        for member in _members(archive, counted):
             path = normalised(prefix + member.name)
             if member.isreg():
                 yield Entry(path, FILE, archive.extractfile(member), size=member.size)
@@ -124,6 +125,31 @@ def _stream_entries(raw: Any, name: str, prefix: str = "") -> Iterator[Entry]:
                 yield Entry(path, HARD_LINK, target=normalised(prefix + member.linkname))
             elif member.isdir():
                 yield Entry(path, FOLDER)
+
+
+def _members(archive: tarfile.TarFile, stream: _Prefixed) -> Iterator[tarfile.TarInfo]:
+    end = -1
+    try:
+        for member in archive:
+            end = member.offset_data + member.size
+            yield member
+    except tarfile.ReadError:
+        # Some image builders leave the last member unpadded, and container runtimes accept that.
+        if stream.position != end:
+            raise
+
+
+class _StrictTarInfo(tarfile.TarInfo):
+    """tarfile would take a damaged header for the archive's end, and skip the rest in silence."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ in ("EOFHeaderError", "EmptyHeaderError"):
+                raise
+            raise FileError(f"a damaged archive: {error}") from None
 
 
 def _is_old_tar(head: bytes) -> bool:
@@ -151,12 +177,14 @@ class _Prefixed(io.RawIOBase):
 
     def __init__(self, head: bytes, rest: IO[bytes]) -> None:
         self._head, self._rest = io.BytesIO(head), rest
+        self.position = 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         data = self._head.read(len(buffer)) or self._rest.read(len(buffer))
+        self.position += len(data)
         buffer[: len(data)] = data
         return len(data)
 
