@@ -407,3 +407,19 @@ def test_the_answers_may_be_kept_by_the_compilers_runtime(tmp_path):
         void run(void) { if (model[3] >> 10 & 1) wide(); }"""
     path = build(tmp_path, WIDE + code, "-lgcc_s")
     assert verdict(path, "sandybridge").certainty == "presumed-guarded"
+
+
+@pytest.mark.parametrize(("otherwise", "code"), [("else state[0] = getpid();", 0), ("", 1)])
+def test_a_flag_that_picks_a_kernel_is_a_check_even_if_nothing_asks(tmp_path, otherwise, code):
+    source = f"void run(int *context) {{ if (*context) wide(); {otherwise} }}"
+    assert cpugate.scan(build(tmp_path, WIDE + source, "-w"), target="nehalem").exit_code == code
+
+
+def test_a_constant_among_the_code_is_no_function(tmp_path):
+    """Old gfortran passes the address of one, as an argument."""
+    code = """int puts(const char *);
+        __asm__(".text; .balign 16; constant: .inst 0x44a20020, 0x44a20020");
+        void run(void) { const char *p; __asm__("adr %0, constant" : "=r"(p)); puts(p); }"""
+    path = build(tmp_path, code, cc=ARM)
+    assert survives("cortex-a72", driver(ARM), path, cc=ARM)
+    assert cpugate.scan(path, target="cortex-a72").exit_code == 0

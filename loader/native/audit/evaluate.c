@@ -213,6 +213,35 @@ static void leave(Evaluator *e, State *s) {
     else frame->result = s;
 }
 
+/* Whether a block goes straight to another function, which has what the CPU lacks. */
+static bool enters_kernel(const Evaluator *e, const Function *f, const Block *block) {
+    u64 target = block->flow == FLOW_JUMP && block->taken != NO_BLOCK
+                     ? f->blocks[block->taken].address
+                     : block->address;
+    for (const Op *op = f->ops + block->first_op + block->op_count;
+         op-- > f->ops + block->first_op;)
+        if (op->code == OP_CALL && op->a == NONE) target = (u64)op->immediate;
+    u32 node = node_at(e->program, target);
+    return node != NO_NODE && has_lacking(e, node);
+}
+
+/* `if (context->fast) kernel(); else ...` is a check, even if nothing was seen to set the flag. */
+static bool chooses_kernel(Evaluator *e, Function *f, u32 index) {
+    const Block *block = &f->blocks[index];
+    u32 node = e->frames[e->depth].node;
+    if ((block->condition & ~1) != IF_EQUAL || !e->nodes[node].leads || has_lacking(e, node) ||
+        block->next == NO_BLOCK || block->taken == NO_BLOCK)
+        return false;
+    bool is_next = enters_kernel(e, f, &f->blocks[block->next]);
+    if (is_next == enters_kernel(e, f, &f->blocks[block->taken])) return false;
+    u32 other = is_next ? block->taken : block->next;
+    const Block *fallback = &f->blocks[other];
+    bool is_empty = fallback->flow == FLOW_RETURN || fallback->flow == FLOW_TRAP;
+    for (u32 at = 0; at < fallback->op_count && fallback->flow == FLOW_RETURN; at++)
+        is_empty &= f->ops[fallback->first_op + at].code != OP_CALL;
+    return !is_empty && other != meeting_point(e->program, &e->builder, f, index, RETURNING_PATHS);
+}
+
 static void branch(Evaluator *e, State *s, Function *f, u32 index) {
     const Block *block = &f->blocks[index];
     Value flags = s->registers[block->via];
@@ -224,6 +253,7 @@ static void branch(Evaluator *e, State *s, Function *f, u32 index) {
         return;
     }
     int level = level_past(flags.source);
+    if (level == INDIRECT && s->level > PRESUMED && chooses_kernel(e, f, index)) level = PRESUMED;
     int likely = flags.hint & HAS_GUESS ? decide(number(flags.hint & 15), block->condition) : -1;
     if (flags.source == FROM_CPU) s->is_informed = s->has_checked = true;
     s->forks = ++e->forks;

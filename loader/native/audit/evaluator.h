@@ -98,6 +98,7 @@ typedef struct {
 } Link;
 typedef struct {
     Word now, later;
+    u8 source; /* of the choice between the two */
 } Global;
 typedef struct {
     u32 count, nodes[MAX_ORIGINS];
@@ -271,6 +272,11 @@ static inline int level_past(int source) {
 }
 static inline int source_at(int level) {
     return level >= REACHED ? FROM_INPUT : level == INDIRECT ? FROM_MEMORY : FROM_ELSEWHERE;
+}
+
+static inline bool has_lacking(const Evaluator *e, u32 node) {
+    const Program *p = e->program;
+    return share_a_trait(p->trait_sets.items[p->nodes.items[node].traits], e->lacking);
 }
 
 static inline Value argument(const Evaluator *e, const State *s, int index) {

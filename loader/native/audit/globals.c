@@ -113,7 +113,8 @@ void commit_word(Evaluator *e, const Word *stored, bool at_once) {
     take_bytes(&later, &w, written & ~later.written), take_bytes(&w, &later, written & ~w.written);
     join_words(e, &later, &w, e->vague, true);
     later.written = (u8)written;
-    e->globals.items[index].later = later;
+    global = &e->globals.items[index];
+    global->later = later, global->source = (u8)most(global->source, e->vague);
 }
 
 void note_probe(Evaluator *e) {
@@ -143,7 +144,7 @@ bool settle(Evaluator *e) {
         /* A cached answer replaces the value that stood for "not asked yet". */
         take_bytes(&now, &later, later.written & later.answers & ~now.answers);
         take_bytes(&stored, &later, later.written);
-        join_words(e, &now, &stored, e->vague, true);
+        join_words(e, &now, &stored, e->globals.items[index].source, true);
         set_word(e, index, now);
     }
     while (e->clobbers.count) {

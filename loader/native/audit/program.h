@@ -107,6 +107,7 @@ typedef struct {
     bool is_field : 1;   /* only loads and stores name it, so it may belong to the object before */
     bool is_writable : 1;
     bool is_jumped_to : 1;
+    bool runs_off : 1; /* its last instruction is no transfer, as a table's last word is none */
     bool returns : 1;
     bool asks : 1; /* it asks the CPU or the system itself */
 } Node;

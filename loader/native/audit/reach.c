@@ -59,6 +59,7 @@ void request(Evaluator *e, u32 node, int level, int phase, const State *caller) 
     if (found->is_code && !caller && !found->is_listed) {
         /* An address among the code that no unwind entry covers may be that of a table. */
         if (has_trait(e->program->trait_sets.items[found->traits], TRAIT_INVALID)) return;
+        if (found->runs_off) level = PRESUMED;
     }
     bool changed = found->is_code && join_arguments(e, own, caller, level);
     if (caller && caller->is_informed) own->is_informed = true;
@@ -86,10 +87,7 @@ void start_to_matter(Evaluator *e, u32 first, bool leads) {
     }
 }
 
-static bool has_lacking(const Evaluator *e, u32 node) {
-    return share_a_trait(e->program->trait_sets.items[e->program->nodes.items[node].traits],
-                         e->lacking);
-}
+static int firm_level(const Evaluator *e) { return e->has_leaked ? REACHED : INDIRECT; }
 
 /* Whatever calls a function with an open use may be a firm way to it, and must not be skimmed. */
 static void mark_the_way(Evaluator *e, u32 first) {
@@ -99,7 +97,7 @@ static void mark_the_way(Evaluator *e, u32 first) {
         u32 node = e->spreading.items[--e->spreading.count];
         if (e->nodes[node].is_on_the_way) continue;
         e->nodes[node].is_on_the_way = true;
-        if (e->nodes[node].skimmed_level >= REACHED) request_again(e, node);
+        if (e->nodes[node].skimmed_level >= firm_level(e)) request_again(e, node);
         for (u32 at = p->first_source[node]; at < p->first_source[node + 1]; at++)
             if ((p->sources[at] & 7) <= EDGE_JUMP)
                 PUSH(e->program, e->spreading, p->sources[at] >> EDGE_BITS);
@@ -195,8 +193,12 @@ static State *entry_state(Evaluator *e, u32 node, int level) {
 
 /* Keep what a function left in the file's variables, and give its result. */
 static Value finish(Evaluator *e, State *s, bool at_once) {
+    /* What is stored past something that may be a check may hold its result. */
+    u8 vague = e->vague;
+    if (s->level == PRESUMED) e->vague = FROM_ELSEWHERE;
     for (const Word *w = s->words; w < s->words + s->count; w++)
         if (space_of(w->key) == IMAGE) commit_word(e, w, at_once);
+    e->vague = vague;
     Value result = s->registers[0];
     release(e, s);
     return result;
@@ -208,9 +210,9 @@ static bool may_skim(const Evaluator *e, u32 node) {
     if (own->distance <= NEAR_CHECK && e->steps < NEAR_CHECK_FACTOR * e->thorough_steps)
         return false;
     if (has_lacking(e, node))
-        return own->level < (e->has_leaked ? REACHED : INDIRECT) &&
-               e->program->nodes.items[node].is_listed;
-    return !own->is_on_the_way || own->level < REACHED;
+        return own->level < firm_level(e) && e->program->nodes.items[node].is_listed;
+    bool has_time = e->steps < NEAR_CHECK_FACTOR * e->thorough_steps;
+    return !own->is_on_the_way || own->level < (has_time ? firm_level(e) : REACHED);
 }
 
 /* Take all that a function names to be used, past a check that may be there but was not seen. */
@@ -230,9 +232,11 @@ static void skim(Evaluator *e, u32 node) {
         Progress *other = &e->nodes[named];
         if (kind <= EDGE_JUMP)
             other->is_called_apart = true, e->has_leaked |= other->returns_answer;
+        /* Its branches are not looked at, and one of them may choose the kernel. */
+        int own_level = kind <= EDGE_JUMP && has_lacking(e, named) ? PRESUMED : level;
         if (kind == EDGE_STORE) clobber(e, named);
         else if (kind != EDGE_LOAD || other->matters)
-            request(e, named, level, kind <= EDGE_JUMP ? e->phase : IN_CALL, NULL);
+            request(e, named, own_level, kind <= EDGE_JUMP ? e->phase : IN_CALL, NULL);
         if (kind == EDGE_LOAD && !other->matters && p->nodes.items[named].is_writable)
             other->is_skimmed_from = true;
     }

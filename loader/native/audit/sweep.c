@@ -203,6 +203,7 @@ static void read_function(Program *p, u32 index) {
     if ((last_flow == FLOW_NEXT || last_flow == FLOW_BRANCH) && code_left(p, stop))
         add_edge(p, index, stop, EDGE_JUMP);
     if (node_size(p, index) <= 32 && import_ends(import_behind(p, start))) node->returns = false;
+    node->runs_off = last_flow == FLOW_NEXT || last_flow == FLOW_BRANCH;
     node->asks |= has_trait(traits, TRAIT_PROBE);
     node->traits = trait_set(p, traits);
 }
