@@ -11,7 +11,7 @@ from cpugate.formats.read import read_file
 from cpugate.scanning.scan import verdict_on
 from cpugate.stamp import macros
 from cpugate.targets.resolve import resolve_name
-from support import INCLUDE, ROOT, STAMP, compile_to, gcc10, run, tool
+from support import INCLUDE, ROOT, STAMP, compile_to, gcc10, lacking, run, tool
 
 CODE = "int answer(void) { return 42; }\n"
 EXPORTED = "__declspec(dllexport) " + CODE
@@ -123,6 +123,9 @@ def test_it_adds_no_code_no_symbol_and_no_warning(cc, standard, tmp_path):
 @pytest.mark.parametrize("flags", [[], ["-fsanitize=address"]], ids=["plain", "asan"])
 @pytest.mark.parametrize("cc", ["gcc", "clang-19"])
 def test_readelf_follows_the_chain_of_notes(cc, flags, tmp_path):
+    probe = [tool(cc), *flags, "-xc", "-", "-o", tmp_path / "probe"]
+    if run(*probe, input="int main(void) {}", check=False).returncode:
+        lacking(f"the sanitizer runtime of {cc}, from Debian's libclang-rt-19-dev or libasan8")
     unit = compile_to(tmp_path / "b.o", "int other;", "-mavx2", "-c", *flags, cc=cc, shared=False)
     done = run(tool("readelf"), "-n", compile_to(tmp_path / "a.so", CODE, unit, *flags, cc=cc))
     assert len(re.findall(r"^  cpugate ", done.stdout, re.MULTILINE)) == 2

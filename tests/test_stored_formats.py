@@ -4,7 +4,7 @@ import sys
 
 import cpugate
 from specimens import library, with_plugins
-from support import headers_of, python, write_files
+from support import cli, headers_of, python, write_files
 from wheel_support import MODULE, SHOW
 
 RECORDED_HOST = """{
@@ -50,6 +50,30 @@ def test_a_recorded_host_of_version_1(tmp_path):
     (target,) = cpugate.scan(target=tmp_path / "box.json").targets
     assert (target.arch, target.sve_bits, len(target.features)) == ("aarch64", 256, 5)
     assert (target.system.libc_version, target.system.page_size) == ((2, 36), 65536)
+
+
+REPORT = """{"version": 1, "verdict": "incompatible", "problems": [], "warnings": [],
+"targets": [{"name": "qemu64", "version": 1, "arch": "x86_64", "sve_bits": null, "os": null,
+  "features": ["cmov", "cx16", "fxsr", "lahf_lm", "mmx", "sse", "sse2", "sse3"], "libc": null,
+  "page_size": null, "float_abi": null, "withheld": {}}],
+"families": [{"name": "libk.so", "verdict": "incompatible", "files": ["libk.so"],
+  "results": [{"target": "qemu64", "verdict": "incompatible", "chosen": null}]}],
+"files": [{"path": "libk.so", "family": "libk.so", "role": "build", "format": "elf",
+  "kind": "library", "arch": "x86_64", "os": "linux", "libc": null, "inferred": null,
+  "stamp": {"units": 1, "needs": ["cmov", "fxsr", "mmx", "popcnt", "sse", "sse2"], "guarded": []},
+  "operators": [], "members": [], "dependencies": [],
+  "results": [{"target": "qemu64", "verdict": "incompatible", "basis": "stamp", "warnings": [],
+    "needs": ["cmov", "fxsr", "mmx", "popcnt", "sse", "sse2"], "missing": ["popcnt"],
+    "reasons": [{"code": "features", "message": "needs popcnt", "file": "libk.so",
+      "features": ["popcnt"]}]}]}]}"""
+
+
+def test_a_report_of_version_1_is_a_baseline(tmp_path):
+    (tmp_path / "old.json").write_text(REPORT)
+    for flag, status in (("-mpopcnt", 0), ("-mssse3", 1)):
+        path = library(tmp_path / "libk.so", "x86-64", flag)
+        done = cli("check", path, "-t", "qemu64", "--baseline", tmp_path / "old.json")
+        assert done.returncode == status
 
 
 def test_a_plugin_of_stamp_1_0_and_abi_1(tmp_path):
