@@ -2,8 +2,8 @@
 
 It takes the rows of wheel_table.tsv, or of the TSV files named, as explain_crashes.py does. Each
 row's code runs under QEMU twice. The first run, without protection, shows whether it dies while a
-file loads, dies in a later call, or runs. The second must then end in an ImportError that names the
-package, give a warning that names it, or run.
+file loads, dies in a later call, or runs. The second must then raise an ImportError that names the
+package and survive, give a warning that names it, or run.
 
 cpugate needs Python 3.11. For a row of an older one, the files that the first run opened are only
 judged. An aarch64 row needs `--aarch64-site`: a folder with cpugate, built for that Python.
@@ -45,6 +45,15 @@ sys.addaudithook(trace)
 """
 # The innermost Python frame of a crash while a file loads.
 LOADING = re.compile(r'call first\):\n  File "(<frozen importlib|.*/ctypes/__init__.py)')
+# A package may catch the error and fall back, so each refusal is printed as it is made.
+PROTECT = """
+import cpugate, sys
+def show(error, message, **details):
+    print("\\nrefused:", message, file=sys.stderr)
+    ImportError.__init__(error, message, **details)
+cpugate.IncompatibleError.__init__ = show
+cpugate.protect()
+"""
 HOST = "import cpugate, pickle; print(pickle.dumps(cpugate.host()).hex())"
 
 
@@ -104,10 +113,10 @@ def judge(row: Row, python: Emulated) -> tuple[str, str, str]:
     can_run = tuple(map(int, row["python"].split("."))) >= (3, 11)
     if can_run:
         natively(opened, pickle.loads(bytes.fromhex(python.run(HOST).stdout)))
-        second = python.run("import cpugate; cpugate.protect()\n" + row["use"])
-        errors = re.findall(r"IncompatibleError: (.*)", second.stderr)
+        second = python.run(PROTECT + row["use"])
+        errors = re.findall(r"(?m)^refused: (.*)", second.stderr)
         cautions = re.findall(r"RuntimeWarning: (.* may kill the process)", second.stderr)
-        is_refused = second.returncode == 1 and bool(errors)
+        is_refused = second.returncode >= 0 and bool(errors)
         is_unchanged = second.returncode == first.returncode and not errors
     else:
         target = resolve_target(row["target"])

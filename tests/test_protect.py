@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from support import compile_to, headers_of, python, write_files
+from support import compile_to, headers_of, python, run, tool, write_files
+from test_foreign import install, python_root
 
 OLD, NEW = "Nehalem", "Haswell"
 PROTECT = "import cpugate; protection = cpugate.protect()\n"
@@ -355,3 +356,24 @@ def test_a_child_forked_during_an_examination_does_not_hang(tmp_path, setting, n
     module(tmp_path, name=name, before=(WIDE + CONSTRUCTOR) * is_refused)
     code = PROTECT + TRY + FORKING.format(setting=setting, name=name)
     assert capped(code, tmp_path, timeout=120).stdout == f"{is_refused}\n"
+
+
+def test_on_windows_a_stamp_refuses_a_module_and_a_library(tmp_path):
+    root, cc = python_root("windows"), "x86_64-w64-mingw32-gcc"
+    flags = f"-isystem{root}/include", "-DMS_WIN64", root / "python311.dll"
+    install(tmp_path, cc, "_native.pyd", *flags, samples=())
+    for name, *more in (("fast.pyd", "-mavx2"), ("fast.dll", "-mavx2"), ("plain.dll",)):
+        compile_to(tmp_path / "site" / name, ANSWER, *more, cc=cc)
+    code = f"""{PROTECT}{TRY}
+import ctypes
+print(refuses("import fast"), refuses("ctypes.CDLL('./fast.dll')"))
+print(ctypes.CDLL("./plain.dll").answer())
+protection.undo()
+print(ctypes.CDLL("./fast.dll").answer())
+"""
+    env = {"WINEPREFIX": tmp_path / "wine", "WINEDEBUG": "-all", "CPUGATE_DISABLE": "avx2"}
+    try:
+        done = run(tool("wine"), root / "python.exe", "-c", code, cwd=tmp_path / "site", env=env)
+    finally:
+        run("wineserver", "-k", env=env, check=False)
+    assert done.stdout.split() == ["True", "True", "42", "42"]
