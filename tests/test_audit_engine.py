@@ -9,14 +9,16 @@ import pytest
 
 from audit_support import ARM, build, instructions
 from cpugate._files import Region, open_regular
+from cpugate.audit.arm import Arm
 from cpugate.audit.inference import infer
 from cpugate.formats.read import read_file
 from support import ROOT
 
 
 @pytest.fixture(autouse=True)
-def plain_compilers(monkeypatch):
-    """scripts/sanitize preloads its runtime, which is not for the compilers."""
+def without_other_native_code(monkeypatch):
+    """scripts/sanitize preloads its runtime, which suits neither the compilers nor capstone."""
+    monkeypatch.setattr(Arm, "text", lambda *_: "")
     monkeypatch.delenv("LD_PRELOAD", raising=False)
 
 
@@ -65,7 +67,7 @@ def test_random_bytes_are_evaluated_to_an_end(tmp_path, cc):
         audits(path, (sound.replace(mark, generator.randbytes(len(mark))) for _ in range(20)))
     )
     assert {each.problem for each in found} == {""}
-    assert any(each.needs for each in found)
+    assert any(each.needs or each.reaches[0].presumed for each in found)
 
 
 @pytest.mark.parametrize("cc", ["gcc", ARM])

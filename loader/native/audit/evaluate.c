@@ -3,6 +3,7 @@
 
 /* A loop is followed turn by turn while all its branches are decided, as one over a table is. */
 enum { MOST_TURNS = 300, MOST_UNROLLED_STEPS = 50000 };
+enum { MOST_STEPS_FROM_A_ROOT = 2000000 };
 
 Value ask(const Evaluator *e, int kind, u64 question) {
     const u32 *index = map_find(&e->answer_of_question, question << 3 | (u64)kind);
@@ -323,8 +324,10 @@ static void run_pending(Evaluator *e, Function *f) {
         State *s = visit->pending;
         if (!s) continue;
         visit->pending = NULL;
-        if (e->steps > e->budget) {
-            e->is_exhausted = true, release(e, s);
+        e->is_exhausted |= e->steps > e->budget;
+        e->is_abandoned |= e->steps - e->frames[1].first_step > MOST_STEPS_FROM_A_ROOT;
+        if (e->is_exhausted || e->is_abandoned) {
+            release(e, s);
             continue;
         }
         for (int level = CERTAIN; level > s->level; level--)

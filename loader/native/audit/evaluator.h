@@ -90,6 +90,7 @@ typedef struct {
     bool is_closed : 1;       /* a check leads to it, and no path does */
     bool is_on_the_way : 1;   /* by direct calls, to a lacking instruction that some path has met */
     bool is_skimmed_from : 1; /* an object that a skimmed function reads */
+    bool is_too_costly : 1;
     u8 skimmed_level;
 } Progress;
 
@@ -159,8 +160,9 @@ typedef struct {
     int depth, phase;
     u32 root, forks, allocations;
     bool is_in_jni_on_load;
-    u8 ceiling; /* on the level of any use */
-    u8 vague;   /* the source of a global whose writers are not all known */
+    bool is_abandoned; /* the root being evaluated has cost too much, and is skimmed instead */
+    u8 ceiling;        /* on the level of any use */
+    u8 vague;          /* the source of a global whose writers are not all known */
     u64 steps, budget;
     u64 thorough_steps; /* after so many, only what bears on a check or a use is evaluated */
 

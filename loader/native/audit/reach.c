@@ -4,7 +4,7 @@
 #define STACK_TOP ((u64)1 << 40)
 enum { MOST_BUILT_BYTES = 48 << 20, EVALUATIONS_WITH_CONSTANTS = 2 };
 /* So many calls from a check, a function is evaluated for so many times as long as others. */
-enum { NEAR_CHECK = 2, NEAR_CHECK_FACTOR = 3 };
+enum { NEAR_CHECK = 2, NEAR_CHECK_FACTOR = 3, LAST_FACTOR = 6 };
 
 /* The calls that lead to the function being evaluated, as a list from the last to the first. */
 u32 current_trail(Evaluator *e) {
@@ -206,7 +206,9 @@ static Value finish(Evaluator *e, State *s, bool at_once) {
 
 static bool may_skim(const Evaluator *e, u32 node) {
     const Progress *own = &e->nodes[node];
+    if (own->is_too_costly) return true;
     if (e->steps < e->thorough_steps || e->program->nodes.items[node].asks) return false;
+    if (e->steps > LAST_FACTOR * e->thorough_steps) return true;
     if (own->distance <= NEAR_CHECK && e->steps < NEAR_CHECK_FACTOR * e->thorough_steps)
         return false;
     if (has_lacking(e, node))
@@ -226,7 +228,7 @@ static void skim(Evaluator *e, u32 node) {
     e->frames[e->depth = 1] = (Frame){.node = node, .level = (u8)level};
     if (has_lacking(e, node))
         note_traits(e, node, p->trait_sets.items[p->nodes.items[node].traits],
-                    (Witness){node_start(p, node), 0, false}, level);
+                    (Witness){node_start(p, node), 0, false}, PRESUMED);
     for (u32 at = p->first_edge.items[node]; at < p->first_edge.items[node + 1]; at++) {
         u32 kind = p->edges.items[at] & 7, named = p->edges.items[at] >> EDGE_BITS;
         Progress *other = &e->nodes[named];
@@ -243,6 +245,19 @@ static void skim(Evaluator *e, u32 node) {
     e->depth = 0;
 }
 
+/* Like `evaluate`, from a root. */
+static State *evaluate_or_skim(Evaluator *e, u32 node, State *s) {
+    int level = s->level;
+    s = evaluate(e, node, s);
+    if (!e->is_abandoned) return s;
+    release(e, s);
+    e->is_abandoned = false, e->has_leaked |= e->asks;
+    Progress *own = &e->nodes[node];
+    own->is_too_costly = true, own->level = (u8)most(own->level, level);
+    skim(e, node);
+    return NULL;
+}
+
 static void follow_function(Evaluator *e, u32 node) {
     Progress *own = &e->nodes[node];
     State *s = entry_state(e, node, own->level);
@@ -251,7 +266,7 @@ static void follow_function(Evaluator *e, u32 node) {
     for (int at = 0; at < e->argument_count; at++)
         s->registers[e->argument_registers[at]] = e->arguments.items[own->arguments].arguments[at];
     own->evaluations += own->evaluations < UINT8_MAX;
-    if (!(s = evaluate(e, node, s))) return;
+    if (!(s = evaluate_or_skim(e, node, s))) return;
     own->says_no |= s->registers[0].is_answer && (s->registers[0].known & 0xFF) == 0xFF &&
                     !s->registers[0].bits;
     own->returns_answer |= tells_of_cpu(s->registers[0]);
@@ -305,7 +320,7 @@ static Value resolve(Evaluator *e, u32 node) {
         store(e, s, moved(more, 16), 8, ask(e, ASK_AUXV, AT_HWCAP2));
     }
     e->root = NO_NODE;
-    s = evaluate(e, node, s);
+    s = evaluate_or_skim(e, node, s);
     return s ? cut(e, finish(e, s, true), 8) : unknown(FROM_CPU);
 }
 
@@ -336,7 +351,7 @@ static void initialise(Evaluator *e, u32 node, int kind) {
     e->root = NO_NODE; /* it runs once, before anything changes what it reads */
     bool had_seen = e->has_seen_a_check;
     e->has_seen_a_check = false, e->is_in_jni_on_load = kind == ROOT_JNI;
-    s = evaluate(e, node, s);
+    s = evaluate_or_skim(e, node, s);
     e->is_in_jni_on_load = false;
     /* A file that checks the CPU and then refuses to load has no entry points to speak of. */
     Value result = s ? s->registers[0] : number(0);
@@ -345,7 +360,7 @@ static void initialise(Evaluator *e, u32 node, int kind) {
            : result.is_answer && is_number(result) &&
                  (kind == ROOT_MODULE ? !result.bits
                                       : kind == ROOT_MODULE_STEP && (u32)result.bits == UINT32_MAX);
-    if (refuses) e->ceiling = PRESUMED;
+    if (refuses && !e->nodes[node].is_too_costly) e->ceiling = PRESUMED;
     e->has_seen_a_check |= had_seen;
     if (s && kind == ROOT_MODULE) escape(e, s, result, REACHED);
     if (s) finish(e, s, true);

@@ -141,6 +141,7 @@ static bool join_memory(Evaluator *e, State *into, const State *other, int sourc
 /* Says whether `into` changed. With `widen`, it does so only a few times. */
 bool join_states(Evaluator *e, State *into, const State *other, bool widen) {
     int source = source_at(least(into->level, other->level));
+    e->steps += (into->count + other->count) / 4;
     bool changed = join_memory(e, into, other, source, widen);
     for (int at = 0; at < REGISTER_COUNT; at++) {
         if (at == 16 && !e->program->is_arm) at = FLAGS;
