@@ -149,6 +149,18 @@ def test_a_tar_may_end_with_its_last_member_but_not_sooner(tmp_path, fast):
         assert cpugate.scan(written(tmp_path / "a.tar", data), target="nehalem").exit_code == status
 
 
+def test_a_zipapp_is_opened_and_an_error_page_is_no_archive(tmp_path, fast):
+    written(tmp_path / "app", b"#!/usr/bin/env python3\n" + zipped({"libfast.so": fast}))
+    written(tmp_path / "a.deb", b"<html>502</html>")
+    written(tmp_path / "b.tar.gz", b"")
+    written(tmp_path / "b.tar.gz.asc", b"a signature")
+    assert verdicts(cpugate.scan(tmp_path, target="nehalem"), tmp_path) == {
+        "app/libfast.so": "incompatible",
+        "a.deb": "unknown",
+        "b.tar.gz": "unknown",
+    }
+
+
 def test_a_bomb_is_refused(tmp_path):
     path = written(tmp_path / "a.gz", gzip.compress(b"\x7fELF" + bytes(1 << 20)) * 300)
     assert "limit of 200 times its size" in cli("check", path).stdout

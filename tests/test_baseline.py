@@ -77,6 +77,21 @@ def test_a_new_need_that_the_target_has_is_listed_and_passes(tmp_path):
     assert done.returncode == 0 and f"new need: {new}: popcnt" in done.stdout
 
 
+def test_a_need_is_new_to_a_file_even_if_another_had_it(tmp_path):
+    folder, fast = tmp_path / "app", "x86-64-v3"
+    bad = library(folder / "libbad.so", fast, "-Wl,-soname,libbad.so")
+    for name, level in (("m.so", "x86-64"), ("tests/c.so", fast), ("core/c.so", "x86-64")):
+        library(folder / name, level)
+    check = ["check", folder, "-t", "nehalem", "--baseline"]
+    check.append(saved(tmp_path / "old.json", folder, "-t", "nehalem"))
+    library(folder / "m.so", "x86-64", bad, code=USER)
+    done = cli(*check)
+    assert done.returncode == 1 and "new need: " + str(folder / "m.so") in done.stdout
+    for name, level in (("m.so", "x86-64"), ("tests/c.so", "x86-64"), ("core/c.so", fast)):
+        library(folder / name, level)
+    assert cli(*check).returncode == 1
+
+
 def test_to_drop_the_plainest_build_is_a_new_need(tmp_path):
     folder = tmp_path / "builds"
     plain, _ = (library(folder / f"a.{level}.so", level) for level in ("x86-64", "x86-64-v3"))

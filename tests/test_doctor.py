@@ -125,6 +125,26 @@ def test_conda_editable_and_unlisted_files_are_judged(tmp_path):
     assert [row[0] for row in rows(done)] == ["blas", "copied", "mine"]
 
 
+@pytest.mark.parametrize("name", ["thing", "other[fast]", "unrecorded", "loose"])
+def test_a_name_reaches_its_code_however_it_was_installed(tmp_path, name):
+    site = tmp_path / "base/lib/python3.11/site-packages"
+    files = {
+        "thing-1.dist-info/METADATA": "Name: thing\nRequires-Dist: thing-binary; extra == 'b'",
+        "other-1.dist-info/METADATA": 'Name: other\nRequires-Dist: Unrecorded; extra == "fast"',
+        "thing_binary-1.dist-info/METADATA": "Name: thing-binary",
+        "thing_binary-1.dist-info/RECORD": "a/_core.so,,",
+        "unrecorded-1.egg-info/PKG-INFO": "Name: unrecorded",
+        "unrecorded-1.egg-info/top_level.txt": "b",
+    }
+    write_files(site, files)
+    for folder in ("a", "b", "loose"):
+        library(site / folder / "_core.so", "x86-64-v3")
+    settings = f"home = {tmp_path}/base/bin\ninclude-system-site-packages = true"
+    write_files(tmp_path, {"venv/pyvenv.cfg": settings})
+    done = cli("doctor", name, "--python", tmp_path / "venv", "-t", "nehalem")
+    assert (done.returncode, len(rows(done))) == (1, 1)
+
+
 def test_a_package_for_the_wrong_machine_fails_and_a_prebuilt_addon_does_not(tmp_path):
     arm = library(tmp_path / "arm.so", "armv8-a", cc=tool("aarch64-linux-gnu-gcc"))
     modules = tmp_path / "app/node_modules"

@@ -62,6 +62,29 @@ def test_each_target_gets_its_own_platform(tmp_path, built):
     assert "matches no target" in cli("check", image, "-t", "power9le").stdout
 
 
+@pytest.mark.parametrize("form", ["docker", "oci"])
+def test_a_layer_that_is_something_else_is_unknown(tmp_path, built, form):
+    layers = [{"a.so": built[0]}, {"b.so": built[1]}]
+    files = docker_files(layers) if form == "docker" else oci_files({"amd64": layers})
+    last = [name for name, data in files.items() if not data.startswith(b"{") and data[0] != 91][-1]
+    image = written(tmp_path / "image.tar", tar(files | {last: b"<html>502</html>"}))
+    assert cpugate.scan(image, target="haswell").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("app/server", 1), ("app/linux-arm64/server", 0), ("opt/sh", 0)]
+)
+def test_a_program_for_another_architecture_fails_unless_it_is_one_of_several(
+    tmp_path, name, status
+):
+    code = "int main(void) {}"
+    ours = library(tmp_path / "ours", code=code, shared=False)
+    cc = tool("aarch64-linux-gnu-gcc")
+    arm = library(tmp_path / "arm", "armv8-a", code=code, shared=False, cc=cc)
+    image = save("oci", tmp_path / "app-amd64.tar", [{"bin/sh": ours, "bin/ls": ours, name: arm}])
+    assert cpugate.scan(image, target="haswell").exit_code == status
+
+
 def test_an_image_that_lacks_a_layer_is_unknown(tmp_path, built):
     files = docker_files([{"a.so": built[0]}, {"b.so": built[1]}])
     del files[f"{1:064x}/layer.tar"]

@@ -20,6 +20,7 @@ def index(tmp_path_factory):
     requires = ["core", "absent; sys_platform == 'win32'", "source; extra == 'more'"]
     package(folder, "front", {"front.py": b""}, tag="any", requires=requires)
     package(folder, "pure", {"pure.py": b""}, tag="any")
+    package(folder, "picky", {"picky.py": b""}, tag="any", requires=["core<2"])
     setup = f"open({str(work / 'ran')!r}, 'w')".encode()
     written(folder / "source-1.0.tar.gz", tar({"source-1.0/setup.py": setup}, "w:gz"))
     return folder
@@ -52,11 +53,19 @@ def test_each_target_gets_the_wheels_of_its_architecture_and_c_library(judged):
     )
 
 
+@pytest.mark.parametrize("more", ["picky", "-c bounds.txt", "core @ {old}", "{old}[x]"])
+def test_every_bound_on_a_package_holds(judged, index, tmp_path, more):
+    (tmp_path / "bounds.txt").write_text("core<2\ncore>=0.5\n")
+    more = more.format(old=next(index.glob("core-1.0*")).as_uri())
+    assert judged(f"core\n{more}", "-t", "nehalem")[1] == [("core", "1.0", "nehalem", "compatible")]
+
+
 def test_a_package_without_a_wheel_is_named_and_never_built(judged, index):
     verdict, results = judged("front[more]\n", "-t", "haswell")
     assert (verdict, results[1]) == ("unknown", ("source", "", "haswell", "unknown"))
     assert not (index.parent / "ran").exists()
-    assert judged("source==1.0\npure", "--ignore", "source") == ("compatible", [])
+    assert judged("source==1.0\npure", "--ignore", "Source") == ("compatible", [])
+    assert judged("--no-binary core\ncore")[0] == "unknown"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -91,6 +100,8 @@ sdist = {{path = "source-1.0.tar.gz"}}
     ("name", "text", "words"),
     [
         ("r.txt", "core=1.0", "'core=1.0' is no requirement"),
+        ("r.txt", "--requirment x", "no option of a requirements file"),
+        ("r.txt", 'core; os_name ~= "a"', "marker of core"),
         ("r.txt", "# nothing", "names no package"),
         ("r.txt", "-r r.txt", "include each other"),
         ("uv.lock", "version = 1\n[[package]]", "uv export"),

@@ -36,7 +36,7 @@ def command(
     Exits 0 if all can run, 1 if some can't, 2 if that can't be told.
     """
     machines = gather_targets(targets)
-    environment = read_environment(_sites(python))
+    environment = read_environment(*_locate(python))
     named = [package for name in names for package in environment.named(name)]
     packages = environment.with_dependencies(named) if names else list(environment.packages)
     request = ScanRequest(
@@ -54,23 +54,25 @@ def command(
     raise SystemExit(report.exit_code)
 
 
-def _sites(python: str | None) -> list[Path]:
-    if python is None:
-        python = _active_python()
+def _locate(python: str | None) -> tuple[list[Path], Path]:
+    """The folders of an environment's packages, and its own folder."""
+    python = python or _active_python()
     if python is None:
         user = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)
-        return [
-            Path(each).resolve() for each in (*user, *site.getsitepackages()) if Path(each).is_dir()
-        ]
+        folders = map(Path, (*user, *site.getsitepackages()))
+        return [each.resolve() for each in folders if each.is_dir()], Path(sys.prefix)
     if os.path.isdir(python):
-        found = sites_under(Path(python))
+        prefix = Path(python).resolve()
+        is_venv = (prefix / "pyvenv.cfg").exists()
+        sites = sites_of(prefix / "bin/python") if is_venv else sites_under(prefix)
     elif program := shutil.which(python):
-        found = sites_of(program)
+        sites, folder = sites_of(program), Path(os.path.abspath(program)).parent.resolve()
+        prefix = folder.parent if folder.name in ("bin", "Scripts") else folder
     else:
         raise ConfigError(f"{python}: no such interpreter or folder")
-    if not found:
+    if not (sites or (prefix / "conda-meta").is_dir()):
         raise ConfigError(f"{python}: it has no site-packages folder")
-    return found
+    return sites, prefix
 
 
 def _active_python() -> str | None:

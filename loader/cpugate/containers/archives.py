@@ -10,6 +10,7 @@ import gzip
 import io
 import lzma
 import posixpath
+import re
 import stat
 import sys
 import tarfile
@@ -26,6 +27,9 @@ HEAD_BYTES = 512
 ZIP, TAR, COMPRESSED, DEB = "zip", "tar", "compressed", "deb"
 FILE, LINK, HARD_LINK, FOLDER = "file", "link", "hard link", "folder"
 _GZIP, _BZIP2, _XZ, _ZSTD = b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"
+_SUFFIXES = re.compile(
+    r"\.(whl|zip|jar|war|pyz|pex|deb|conda|tar(\.(gz|bz2|xz|zst))?|t[gbx]z2?)\Z", re.IGNORECASE
+)
 _MAX_LINK_BYTES = 4096
 # Formats that may hold binaries, and that we can't open: where the magic is, and what it is.
 _UNOPENED = (
@@ -54,13 +58,18 @@ class Entry:
 
 def kind_of(head: bytes) -> str:
     """ZIP, TAR, COMPRESSED or DEB, by a file's first bytes; "" for any other."""
-    if head.startswith(b"PK\3\4"):
+    # The last is a zipapp, as pex and shiv write.
+    if head.startswith((b"PK\3\4", b"PK\5\6")) or re.match(rb"#![^\n]*\nPK\x03\x04", head):
         return ZIP
     if head.startswith(b"!<arch>\ndebian-binary"):
         return DEB
     if head.startswith((_GZIP, _XZ, _ZSTD)) or (head.startswith(_BZIP2) and head[4:6] == b"1A"):
         return COMPRESSED
     return TAR if head[257:262] == b"ustar" or _is_old_tar(head[:HEAD_BYTES]) else ""
+
+
+def is_named_like_an_archive(name: str) -> bool:
+    return bool(_SUFFIXES.search(name))
 
 
 def unopened_kind(head: bytes) -> str:
@@ -75,15 +84,17 @@ def entries(path: str, name: str) -> Iterator[Entry]:
     """Those of the archive at `path`. One compressed file that is no tar is its only entry."""
     with io.BufferedReader(open_regular(path)) as file:
         kind = kind_of(file.peek(HEAD_BYTES))
-        if kind == ZIP:
+        if kind == ZIP or (not kind and zipfile.is_zipfile(path)):  # a script may come first
             yield from _zip_entries(file)
         elif kind == DEB:
             for part, region in ar_members(Region.of(file.raw)):
                 if part.startswith(("control.tar", "data.tar")):
                     prefix = "DEBIAN/" * part.startswith("control")
                     yield from _stream_entries(_RegionReader(region), part, prefix)
-        else:
+        elif kind or file.peek(HEAD_BYTES).startswith(bytes(HEAD_BYTES)):  # an empty tar is zeros
             yield from _stream_entries(file, name)
+        else:
+            raise FileError("a damaged archive: its content is of no format that cpugate opens")
 
 
 def _zip_entries(file: IO[bytes]) -> Iterator[Entry]:

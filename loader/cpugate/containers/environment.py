@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from cpugate.containers.installed import Package, conda_packages, python_packages
+from cpugate.containers.installed import Package, conda_packages, module_files, python_packages
 from cpugate.errors import ConfigError, unknown_name
 from cpugate.formats.names import is_named_like_a_library
 
@@ -22,35 +22,41 @@ class Environment:
     sites: tuple[Path, ...]
     packages: tuple[Package, ...]
 
-    def named(self, name: str) -> list[Package]:
-        """By a package's own name, or else by that of a module that it installs."""
+    def named(self, text: str) -> list[Package]:
+        """By a package's own name, with any extras, or else by that of a module."""
+        name, _, extras = text.removesuffix("]").partition("[")
         found = [each for each in self.packages if _key(each.name) == _key(name)]
-        if not found:
-            found = [each for each in self.packages if _has_module(each, name)]
+        found = found or [each for each in self.packages if _has_module(each, name)]
+        unlisted = ((site, module_files(site, name)) for site in self.sites)
+        found = found or [Package(name, "", "", s, tuple(files)) for s, files in unlisted if files]
         if not found:
             known = [each.name for each in self.packages]
-            raise ConfigError(f"{unknown_name('package', name, known)}; it is not installed here")
-        return found
+            raise ConfigError(
+                f"no package or module is installed: {unknown_name('name', name, known)}"
+            )
+        wanted = {_key(each.strip()) for each in extras.split(",")}
+        more = {_key(n) for each in found for n, extra in each.requires if _key(extra) in wanted}
+        return found + [each for each in self.packages if _key(each.name) in more]
 
     def with_dependencies(self, packages: Iterable[Package]) -> list[Package]:
         """Those that are installed. A package's code is often in one that it requires."""
         by_name = {_key(each.name): each for each in self.packages}
         found = {_key(each.name): each for each in packages}
         for package in (pending := list(found.values())):
-            for name in map(_key, package.requires):
-                if name in by_name and name not in found:
+            for name, extra in ((_key(name), extra) for name, extra in package.requires):
+                # Of its extras, `thing-binary` is part of `thing`, and most others are not.
+                is_needed = not extra or name.startswith(f"{_key(package.name)}-")
+                if is_needed and name in by_name and name not in found:
                     found[name] = by_name[name]
                     pending.append(by_name[name])
         return pending
 
 
-def read_environment(sites: Sequence[Path]) -> Environment:
-    prefixes = dict.fromkeys(folder for site in sites for folder in site.parents[1:3])
-    conda = [package for prefix in prefixes for package in conda_packages(prefix)]
+def read_environment(sites: Sequence[Path], prefix: Path) -> Environment:
+    """`prefix` is the environment's own folder, which holds conda's records if it has any."""
+    conda = list(conda_packages(prefix))
     # conda's own record has the name to ask conda for, and all of the files.
-    pip = [
-        p for site in sites for p in python_packages(site) if p.installer != "conda" or not conda
-    ]
+    pip = [p for s in sites for p in python_packages(s) if p.installer != "conda" or not conda]
     # Of two with one name, the one in the earlier folder is imported.
     by_name = {_key(each.name): each for each in reversed([*pip, *conda])}
     return Environment(tuple(sites), tuple(by_name[name] for name in sorted(by_name)))

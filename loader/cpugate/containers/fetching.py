@@ -10,13 +10,16 @@ import subprocess
 import sys
 import urllib.parse
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from email.parser import BytesHeaderParser
 from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any
 
 from packaging import tags
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from cpugate.containers.owners import Owner
@@ -25,6 +28,7 @@ from cpugate.cpu.target import Target
 from cpugate.errors import ConfigError
 
 _NEWEST_GLIBC, _NEWEST_MUSL, _NEWEST_MACOS = (2, 50), (1, 2), (26, 0)
+_NEWEST_PATCH = 99  # of a Python that is given as 3.12
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 # By system: what `uname -m` says where it is not our name, sys.platform, and platform.system().
 _SYSTEMS = {
@@ -53,6 +57,7 @@ def installer_of(target: Target, python: tuple[int, ...]) -> Installer:
     system = target.system.os or "linux"
     if system not in _SYSTEMS:
         raise ConfigError(f"--requirements knows the wheels of {', '.join(_SYSTEMS)}, not {system}")
+    python = (*python, _NEWEST_PATCH)[:3]
     machines, platform, title = _SYSTEMS[system]
     machine = machines.get(target.arch, target.arch)
     markers = {
@@ -61,7 +66,7 @@ def installer_of(target: Target, python: tuple[int, ...]) -> Installer:
         "platform_system": title,
         "platform_machine": machine,
         "python_version": f"{python[0]}.{python[1]}",
-        "python_full_version": ".".join(map(str, (*python, 0)[:3])),
+        "python_full_version": ".".join(map(str, python)),
     }
     return Installer(tuple(_platforms(target, system, machine)), python, tuple(markers.items()))
 
@@ -69,20 +74,50 @@ def installer_of(target: Target, python: tuple[int, ...]) -> Installer:
 def fetch(requirements: Requirements, installer: Installer, folder: Path) -> Fetched:
     """Dependencies are followed here, since pip would evaluate their markers for this machine."""
     if not importlib.util.find_spec("pip"):
-        raise ConfigError("--requirements needs pip in cpugate's environment")
-    environment: dict[str, object] = dict(installer.markers)
+        raise ConfigError("--requirements needs pip beside cpugate: install the extra `audit`")
+    sets = {"extras": frozenset(), "dependency_groups": requirements.groups}
+    environment: dict[str, Any] = sets | dict(installer.markers)
 
     def applies(wanted: Wanted, extras: frozenset[str] = frozenset()) -> bool:
-        sets = {"extras": frozenset(), "dependency_groups": requirements.groups, **environment}
-        cases = ({**sets, "extra": extra} for extra in ("", *extras))
-        return not wanted.marker or any(map(wanted.marker.evaluate, cases))  # type: ignore[arg-type]
+        try:
+            cases = ({**environment, "extra": extra} for extra in ("", *extras))
+            return not wanted.marker or any(map(wanted.marker.evaluate, cases))
+        except (ValueError, LookupError) as error:
+            raise ConfigError(f"the marker of {wanted.name} makes no sense: {error}") from None
 
-    limits = {_key(each): each.specifier for each in filter(applies, requirements.constraints)}
-    fetched, wheels = Fetched(), dict[str, Path]()
+    limits = list(filter(applies, requirements.constraints))
+    while True:
+        fetched, met = _follow(requirements, installer, Path(mkdtemp(dir=folder)), limits, applies)
+        versions = {
+            name: v for name, v, *_ in (parse_wheel_filename(w.name) for w in fetched.wheels)
+        }
+        # A bound that came to light after its package was fetched calls for another round.
+        broken = [
+            each
+            for each in met
+            if (version := versions.get(canonicalize_name(each.name))) and each not in limits
+            if not SpecifierSet(each.specifier).contains(version, prereleases=True)
+        ]
+        if not broken:
+            return fetched
+        limits += broken
+
+
+def _follow(
+    requirements: Requirements,
+    installer: Installer,
+    folder: Path,
+    limits: Sequence[Wanted],
+    applies: Callable[..., bool],
+) -> tuple[Fetched, list[Wanted]]:
+    """Breadth first. Also returns every requirement that was met on the way."""
+    fetched, wheels, met = Fetched(), dict[str, Path](), list[Wanted]()
     seen: dict[str, frozenset[str]] = {}  # with the extras that were followed
     pending = list(filter(applies, requirements.wanted))
     while pending:
-        level = _combined(pending, limits)
+        met += pending
+        names = set(map(_key, pending))
+        level = _combined([*pending, *(each for each in limits if _key(each) in names)])
         new = [each for each in level if _key(each) not in seen]
         wheels |= _download(new, requirements, installer, folder)
         fetched.without_wheel += [Owner(e.name, e.version) for e in new if _key(e) not in wheels]
@@ -93,7 +128,7 @@ def fetch(requirements: Requirements, installer: Installer, folder: Path) -> Fet
             if is_new and _key(each) in wheels and not requirements.is_locked:
                 pending += [d for d in _dependencies(wheels[_key(each)]) if applies(d, each.extras)]
     fetched.wheels = sorted(wheels.values())
-    return fetched
+    return fetched, met
 
 
 def _platforms(target: Target, system: str, machine: str) -> Iterator[str]:
@@ -116,13 +151,16 @@ def _key(wanted: Wanted) -> str:
     return canonicalize_name(wanted.name)
 
 
-def _combined(pending: Sequence[Wanted], limits: dict[str, str]) -> list[Wanted]:
+def _combined(wanted: Sequence[Wanted]) -> list[Wanted]:
+    """One for each package."""
     found: dict[str, Wanted] = {}
-    for each in pending:
-        other = found.get(_key(each)) or replace(each, specifier=limits.get(_key(each), ""))
-        parts = dict.fromkeys(filter(None, f"{other.specifier},{each.specifier}".split(",")))
+    for each in wanted:
+        first = found.get(_key(each), each)
+        parts = dict.fromkeys(filter(None, f"{first.specifier},{each.specifier}".split(",")))
         found[_key(each)] = replace(
-            other, specifier=",".join(parts), extras=other.extras | each.extras
+            each if first.wheels is None and each.wheels is not None else first,
+            specifier=",".join(parts),
+            extras=first.extras | each.extras,
         )
     return list(found.values())
 
@@ -132,7 +170,7 @@ def _download(
 ) -> dict[str, Path]:
     """By name. Each has ways to try in turn, and is left out once pip has found none of them."""
     ways = {_key(each): _ways(each, installer, requirements.is_locked) for each in wanted}
-    folder.mkdir(exist_ok=True)
+    ways = {n: w for n, w in ways.items() if {n, ":all:"}.isdisjoint(requirements.from_source)}
     while lines := [listed[0] for listed in ways.values() if listed]:
         if not all("--hash" in line for line in lines):  # pip wants hashes for all or none
             lines = [line.partition(" --hash")[0] for line in lines]

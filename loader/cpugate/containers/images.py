@@ -5,6 +5,7 @@ Layers and whiteouts follow the OCI image specification's "Image Layer Filesyste
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import posixpath
@@ -13,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cpugate.containers import archives
-from cpugate.containers.tree import Node, Tree
+from cpugate.containers.tree import ARCHIVE, TEXT, Node, Tree
 from cpugate.containers.unpacking import Budget, Unpacker
 from cpugate.cpu.architectures import architecture_named
 from cpugate.cpu.target import Target
@@ -62,8 +63,12 @@ def file_system(image: Image, layout: Tree, path: str, unpacker: Unpacker, budge
     tree = Tree(path, is_system=True, system=image.system)
     for layer in image.layers:
         node = layout.nodes.get(layout.resolve(layer))
-        if node is None:
+        if node is None or node.kind not in (ARCHIVE, TEXT):
             raise FileError(f"a damaged image: it lacks its layer {layer}")
+        if layer.startswith("blobs/sha256/"):
+            with open(node.value, "rb") as file:
+                if not layer.endswith(hashlib.file_digest(file, "sha256").hexdigest()):
+                    raise FileError(f"a damaged image: its layer {layer} has another digest")
         _apply(list(unpacker.nodes(node.value, layer, budget)), tree)
     return tree
 

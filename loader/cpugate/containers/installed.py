@@ -27,6 +27,10 @@ _SITE_PATTERNS = (
 )
 
 
+# The name of each package, and the extra that asks for it; that is empty if it is always needed.
+Requires = tuple[tuple[str, str], ...]
+
+
 @dataclass(frozen=True)
 class Package:
     name: str
@@ -35,7 +39,7 @@ class Package:
     root: Path  # what its list of files is relative to
     listed: tuple[str, ...]
     project: Path | None = None  # the source folder of an editable install
-    requires: tuple[str, ...] = ()  # the names of the packages that it needs, without its extras'
+    requires: Requires = ()
 
     def files(self) -> list[Path]:
         """What its installer recorded. An editable install's own files are under `project`."""
@@ -105,7 +109,8 @@ def conda_packages(prefix: Path) -> Iterator[Package]:
         if isinstance(record.get("files"), list) and "name" in record:
             files = tuple(map(str, record["files"]))
             name, version = str(record["name"]), str(record.get("version", ""))
-            requires = tuple(str(each).partition(" ")[0] for each in record.get("depends") or ())
+            depends = record["depends"] if isinstance(record.get("depends"), list) else ()
+            requires = tuple((str(each).split(" ")[0], "") for each in depends)
             yield Package(name, version, "conda", prefix, files, None, requires)
 
 
@@ -139,22 +144,43 @@ def _from_dist_info(info: Path) -> Iterator[Package]:
         project = Path(urllib.request.url2pathname(url.path)).resolve()
     for name, version, requires in _identity(info / "METADATA"):
         installer = _text(info / "INSTALLER").strip()
+        listed = listed or _unrecorded(info, name)
         yield Package(name, version, installer, info.parent, listed, project, requires)
 
 
 def _from_egg_info(info: Path, project: Path | None) -> Iterator[Package]:
     listed = tuple(_text(info / "installed-files.txt").splitlines())
-    for name, version, requires in _identity(info / "PKG-INFO"):
-        yield Package(name, version, "", info, listed, project, requires)
+    for name, version, requires in _identity(info if info.is_file() else info / "PKG-INFO"):
+        root, files = (
+            (info, listed) if listed or project else (info.parent, _unrecorded(info, name))
+        )
+        yield Package(name, version, "", root, files, project, requires)
 
 
-def _identity(metadata: Path) -> Iterator[tuple[str, str, tuple[str, ...]]]:
+def _unrecorded(info: Path, name: str) -> tuple[str, ...]:
+    """Distributions leave out the list of files, so the package's modules stand in for it."""
+    modules = _text(info / "top_level.txt").split() or [name.replace("-", "_"), name.lower()]
+    return tuple(
+        file for each in dict.fromkeys(modules) for file in module_files(info.parent, each)
+    )
+
+
+def module_files(site: Path, module: str) -> list[str]:
+    """The files of a top-level module or package, relative to `site`."""
+    patterns = (f"{glob.escape(module)}.*{end}" for end in ("py", "so", "pyd"))
+    found = [name for each in patterns for name in glob.glob(each, root_dir=site)]
+    for folder, _, names in os.walk(site / module) if module.isidentifier() else ():
+        found += [Path(folder, name).relative_to(site).as_posix() for name in names]
+    return found
+
+
+def _identity(metadata: Path) -> Iterator[tuple[str, str, Requires]]:
     """The name, version and requirements, if the metadata has them."""
     headers = email.parser.HeaderParser().parsestr(_text(metadata).partition("\n\n")[0])
     if headers["Name"]:
         lines = (str(each).strip() for each in headers.get_all("Requires-Dist", ()))
-        always = (line for line in lines if not re.search(r";.*\bextra\b", line))
-        requires = tuple(re.split(r"[^\w.-]", line)[0] for line in always)
+        found = (re.match(r"([\w.-]*)(?:.*\bextra *== *.([\w.-]+))?", line) for line in lines)
+        requires = tuple((each[1], each[2] or "") for each in found if each)
         yield str(headers["Name"]).strip(), str(headers["Version"] or "").strip(), requires
 
 

@@ -73,7 +73,8 @@ def _records(tree: Tree) -> Iterator[tuple[Owner, Iterable[str]]]:
             yield _from_fields(_text(tree.read(f"{info}/METADATA")).partition("\n\n")[0]), files
     for name in texts:
         if "conda-meta/" in name and (owner := _from_json(record := tree.read(name))):
-            yield owner, (f"{name}/../../{each}" for each in json.loads(record).get("files") or ())
+            listed = json.loads(record).get("files")
+            yield owner, [f"{name}/../../{e}" for e in (listed if isinstance(listed, list) else ())]
 
 
 def _archives_own(tree: Tree) -> Owner | None:

@@ -9,12 +9,13 @@ import os
 import re
 import shlex
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from cpugate._files import read_settings
 from cpugate.errors import ConfigError, FileError
@@ -22,6 +23,7 @@ from cpugate.errors import ConfigError, FileError
 MAX_BYTES, MAX_INCLUDES = 64 << 20, 16
 # The options that say where packages come from. Others could make pip build one.
 _INDEX_OPTIONS = ("-i", "--index-url", "--extra-index-url", "--no-index", "--trusted-host", "--pre")
+_IDLE_OPTIONS = ("--only-binary", "--prefer-binary", "--require-hashes", "--use-feature")
 _PATH_OPTIONS = ("-f", "--find-links")
 
 
@@ -44,6 +46,7 @@ class Requirements:
     wanted: list[Wanted] = field(default_factory=list)
     constraints: list[Wanted] = field(default_factory=list)
     pip_options: list[str] = field(default_factory=list)
+    from_source: set[str] = field(default_factory=set)  # names, or ":all:"
     is_locked: bool = False  # it lists every dependency itself
     groups: frozenset[str] = frozenset()  # a lock's default dependency groups
 
@@ -94,6 +97,10 @@ def _read_lines(path: str, found: Requirements, into: list[Wanted], depth: int) 
                 found.pip_options += [option, *value.split()]
             elif option in ("", "-e", "--editable"):
                 into.append(_wanted(value))
+            elif option == "--no-binary":
+                found.from_source |= {canonicalize_name(name.strip()) for name in value.split(",")}
+            elif option not in _IDLE_OPTIONS:
+                raise ValueError(f"{option} is no option of a requirements file")
         except ConfigError:
             raise
         except ValueError as error:
@@ -104,18 +111,20 @@ def _wanted(line: str) -> Wanted:
     text = re.split(r"\s--?[a-zA-Z]", line)[0].strip()
     hashes = tuple(re.findall(r"--hash[ =]+(\S+)", line))
     place, _, marker = text.partition(";")
-    if _is_wheel(place.strip()) and "@" not in place.partition("/")[0]:
-        name = os.path.basename(place.strip()).partition("-")[0]
-        return Wanted(
-            name, "", Marker(marker) if marker else None, hashes=hashes, wheels=(place.strip(),)
-        )
+    file, _, extras = place.strip().removesuffix("]").partition("[")
+    if _is_wheel(file) and "@" not in file.partition("/")[0]:
+        name = os.path.basename(file).partition("-")[0]
+        named = Requirement(f"{name}[{extras}]" + f";{marker}" * bool(marker))
+        return replace(wanted_from(named, hashes), wheels=(file,))
     try:
         if not place.strip().endswith((".tar.gz", ".zip")) or "@" in place:
             return wanted_from(Requirement(text), hashes)
     except InvalidRequirement:
         if not re.match(r"[./~]|[\w+]+://|\w[\w.-]*/", text):
             raise
-    return Wanted(text, wheels=())  # a folder, an sdist or a repository
+    # A folder, an sdist or a repository.
+    egg = re.search(r"[#&]egg=([\w.-]+)", text)
+    return Wanted(egg[1] if egg else os.path.basename(text.rstrip("/")), wheels=())
 
 
 def _read_lock(path: str, found: Requirements) -> None:

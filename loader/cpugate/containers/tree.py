@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from cpugate.containers.archives import HEAD_BYTES, kind_of, unopened_kind
+from cpugate.containers.archives import HEAD_BYTES, is_named_like_an_archive, kind_of, unopened_kind
 from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
 from cpugate.formats.read import may_be_binary
 
@@ -20,7 +20,7 @@ _TEXTS = re.compile(
     r"(.*/)?([^/]+\.dist-info/(RECORD|METADATA)|conda-meta/[^/]+\.json|package\.json)"
     r"|var/lib/dpkg/(status|info/[^/]+\.list)|DEBIAN/control|info/index\.json"
     r"|etc/ld\.so\.cache|etc/ld-musl-\w+\.path"
-    r"|index\.json|manifest\.json|oci-layout|blobs/\w+/\w+|\w{64}\.(json|tar)|[^/]+/layer\.tar"
+    r"|index\.json|manifest\.json|oci-layout|blobs/\w+/\w+|\w{64}\.json"
 )
 
 
@@ -94,4 +94,6 @@ def classify(name: str, head: bytes) -> Node | None:
         return Node(BINARY, "")
     if what := unopened_kind(head):
         return Node(UNOPENED, f"it is {what}")
+    if is_named_like_an_archive(name):  # such as an error page that was saved in its place
+        return Node(ARCHIVE, "")
     return Node(TEXT, "") if _TEXTS.fullmatch(name) else None

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.utils import canonicalize_name
 
@@ -27,12 +26,23 @@ _HASH_OR_VERSION = re.compile(r"-[0-9a-f]{8}(?:[0-9a-f]{8})*\b|[-._]v?\d+(?:\.\d
 _MYPYC_HASH = re.compile(r"^[0-9a-f]{20}(?=__)")
 
 
-def read_baseline(path: str) -> tuple[Need, ...]:
+class Needs(NamedTuple):
+    """All that a report says that its binaries need."""
+
+    by_family: dict[str, list[Need]]  # a problem is in the family ""
+    files: dict[str, str]  # by path, the package of each binary, whether or not it needs anything
+    linked: set[Need]  # those that a file has only through a dependency
+
+    def listed(self) -> list[Need]:
+        return list(dict.fromkeys(need for each in self.by_family.values() for need in each))
+
+
+def read_baseline(path: str) -> Needs:
     try:
         document = json.loads(read_settings(path, MAX_BYTES))
         if document["version"] != VERSION:
             raise ConfigError(f"{path}: its version is {document['version']!r}, not {VERSION}")
-        return tuple(dict.fromkeys(need for _, need in needs_in(document)))
+        return needs_in(document)
     except ConfigError:
         raise
     except FileError as error:
@@ -41,77 +51,83 @@ def read_baseline(path: str) -> tuple[Need, ...]:
         raise ConfigError(f"{path}: not a report from `cpugate scan --json`: {error!r}") from None
 
 
-def against(report: Report, earlier: Sequence[Need]) -> Report:
+def against(report: Report, earlier: Needs) -> Report:
     """The report with every failure accepted that comes only from needs among `earlier`."""
-    pairs = list(needs_in(report.to_json()))
-    came, went = _unmatched(list(dict.fromkeys(need for _, need in pairs)), earlier)
-    is_new, features = set(came), {target.name: target.features for target in report.targets}
-    new: dict[str, list[Need]] = {}
-    for family, need in pairs:
-        new.setdefault(family, []).extend([need] * (need in is_new))
+    now = needs_in(report.to_json())
+    came, went = _differences(now, earlier)
+    features = {target.name: target.features for target in report.targets}
 
     def accepting(family: FamilyResult) -> FamilyResult:
-        outcomes = dict(family.outcomes)
+        outcomes, new = dict(family.outcomes), came.keys() & now.by_family[family.name]
         for target, outcome in family.outcomes.items():
-            is_old = all(need.what in features[target] for need in new.get(family.name, ()))
+            is_old = all(need.what in features[target] for need in new)
             outcomes[target] = replace(outcome, is_accepted=is_old and outcome.status != COMPATIBLE)
         return replace(family, outcomes=outcomes)
 
-    new_problems = {(need.file, need.what) for need in new.get("", ())}
+    new_problems = {(need.file, need.what) for need in came}
     accepted = [
         each
         for each in report.problems
         if all((each.file, what) not in new_problems for what in _of_problem(_as_json(each)))
     ]
-    changes = Changes(tuple(came), tuple(went), frozenset(accepted))
+    changes = Changes(_to_list(came, now), _to_list(went, earlier), frozenset(accepted))
     return replace(report, families=tuple(map(accepting, report.families)), changes=changes)
 
 
-def needs_in(document: Json) -> Iterator[tuple[str, Need]]:
-    """Each need with the name of its family; a problem's is empty."""
+def needs_in(document: Json) -> Needs:
     by_family: dict[str, list[Json]] = {}
-    packages = {}
+    found = Needs({"": []}, {"": ""}, set())
     for file in document["files"]:
         by_family.setdefault(file["family"], []).append(file)
-        packages[file["path"]] = _package(file)
+        found.files[file["path"]] = _package(file)
     for family in document["families"]:
         failing = {each["target"] for each in family["results"] if each["verdict"] != COMPATIBLE}
-        builds = [each for each in by_family[family["name"]] if each["role"] == "build"]
-        builds = builds or by_family[family["name"]]
-        for arch in dict.fromkeys(each["arch"] for each in builds):
-            plainest = min((each for each in builds if each["arch"] == arch), key=_rank)
-            others = [e for e in by_family[family["name"]] if e["role"] == "chooser"]
-            for file in (plainest, *others):
-                for path, what in _of_build(file, failing):
-                    package = packages.get(path, packages[file["path"]])
-                    yield family["name"], Need(package, path, arch or "", what)
+        needs = found.by_family.setdefault(family["name"], [])
+        for file in _deciding(by_family[family["name"]]):
+            for path, what, is_linked in _of_build(file, failing):
+                package = found.files.setdefault(path, found.files[file["path"]])
+                needs.append(Need(package, path, file["arch"] or "", what))
+                found.linked.update(needs[-1:] * is_linked)
     for problem in document["problems"]:
-        for what in _of_problem(problem):
-            file = problem["file"] or ""
-            yield "", Need(packages.get(file, ""), file, "", what)
+        package = found.files.setdefault(path := problem["file"] or "", "")
+        found.by_family[""] += [Need(package, path, "", what) for what in _of_problem(problem)]
+    return found
 
 
-def _rank(file: Json) -> int:
-    return len({name for result in file["results"] for name in result["needs"]})
+def _deciding(family: list[Json]) -> Iterator[Json]:
+    """The plainest build for each architecture, and any chooser."""
+    builds = [each for each in family if each["role"] == "build"] or family
+    for arch in dict.fromkeys(each["arch"] for each in builds):
+        yield min(
+            (each for each in builds if each["arch"] == arch), key=lambda e: len(_features(e))
+        )
+    yield from (each for each in family if each["role"] == "chooser")
 
 
-def _of_build(file: Json, failing: set[str]) -> Iterator[tuple[str, str]]:
-    """A feature is the need of the file whose code uses it, which may be a dependency."""
+def _features(file: Json) -> set[str]:
+    return {name for result in file["results"] for name in result["needs"]}
+
+
+def _of_build(file: Json, failing: set[str]) -> Iterator[tuple[str, str, bool]]:
+    """Each need with the file that has it, and whether it is only a dependency's."""
     architecture = architecture_named(file["arch"] or "")
     given = architecture.baseline.split() if architecture else []
-    features = {name for result in file["results"] for name in result["needs"]}.difference(given)
     holders = {part["path"]: _own_features(part) for part in (file, *file["dependencies"])}
-    for name in sorted(features):
-        paths = [path for path, own in holders.items() if name in own] or [file["path"]]
-        yield from ((path, name) for path in paths)
+    found = [
+        (path, name)
+        for name in sorted(_features(file).difference(given))
+        for path in [path for path, own in holders.items() if name in own] or [file["path"]]
+    ]
     for result in (each for each in file["results"] if each["target"] in failing):
         for reason in result["reasons"]:
             path = reason["file"] or file["path"]
             if reason["code"] in _SAID_IN_THE_MESSAGE:
                 text = reason["message"].rpartition(": ")[2].partition(", not")[0]
-                yield path, text.removeprefix("needs ")
+                found.append((path, text.removeprefix("needs ")))
             elif not reason["features"]:
-                yield path, reason["code"]
+                found.append((path, reason["code"]))
+    yield from ((path, what, False) for path, what in found)
+    yield from ((file["path"], w, True) for _, w in found if (file["path"], w) not in found)
 
 
 def _own_features(part: Json) -> set[str]:
@@ -133,30 +149,50 @@ def _package(file: Json) -> str:
     return canonicalize_name(file.get("package") or (wheel[1] if wheel else ""))
 
 
-def _unmatched(now: Sequence[Need], earlier: Sequence[Need]) -> tuple[list[Need], list[Need]]:
-    """Pair them off one to one: first in equal folders, then in any, then in no known package."""
-    for folders, has_package in ((2, True), (1, True), (0, True), (0, False)):
+def _differences(now: Needs, earlier: Needs) -> tuple[dict[Need, None], dict[Need, None]]:
+    """The needs that came, and those that went, as ordered sets."""
+    forerunners = _forerunners(now.files, earlier.files)
+    had = {(need.file, need.arch, need.what) for need in earlier.listed()}
+    came, kept = dict[Need, None](), set()
+    for need in now.listed():
+        twins = {(path, need.arch, need.what) for path in forerunners.get(need.file, ())}
+        kept |= twins
+        # A new module may link a library whose needs are accepted.
+        if had.isdisjoint(twins) and (twins or need not in now.linked):
+            came[need] = None
+    return came, {n: None for n in earlier.listed() if (n.file, n.arch, n.what) not in kept}
 
-        def key(need: Need, folders: int = folders, has_package: bool = has_package) -> object:
-            *above, name = need.file.replace("\\", "/").split("/")
-            near = tuple(map(_lasting, above[len(above) - folders :]))
-            return need.package * has_package, near, _lasting_name(name), need.arch, need.what
 
-        waiting: dict[object, list[Need]] = {}
-        for need in earlier:
-            waiting.setdefault(key(need), []).append(need)
-        left = []
-        for need in now:
-            twins = waiting.get(key(need), [])
-            twin = next((t for t in twins if has_package or not (t.package and need.package)), None)
-            twins.remove(twin) if twin else left.append(need)
-        now, earlier = left, [need for needs in waiting.values() for need in needs]
-    return list(now), list(earlier)
+def _to_list(needs: dict[Need, None], report: Needs) -> tuple[Need, ...]:
+    """What changed in a library is not repeated for each file that links it."""
+    own = {(need.package, need.what) for need in needs if need not in report.linked}
+    return tuple(n for n in needs if n not in report.linked or (n.package, n.what) not in own)
+
+
+def _forerunners(now: dict[str, str], earlier: dict[str, str]) -> dict[str, list[str]]:
+    """By each path, the earlier files that it stands for: those with the most folders in common."""
+    found: dict[str, list[str]] = {}
+    for folders in (6, 2, 1, 0):
+        claimed = {path for paths in found.values() for path in paths}
+        waiting: dict[object, list[str]] = {}
+        for path in earlier.keys() - claimed:
+            waiting.setdefault(_place(path, folders), []).append(path)
+        for path in now.keys() - found.keys():
+            twins = waiting.get(_place(path, folders), ())
+            if own := [each for each in twins if earlier[each] in ("", now[path]) or not now[path]]:
+                found[path] = own
+    return found
+
+
+def _place(path: str, folders: int) -> tuple[str, ...]:
+    *above, name = path.replace("\\", "/").split("/")
+    near = (each.split("-")[0] if each.endswith(".whl") else each for each in above[::-1][:folders])
+    return (_lasting_name(name), *map(_lasting, near))
 
 
 def _lasting_name(name: str) -> str:
     """Less what changes between releases: a label, a Python's tag, a version, auditwheel's hash."""
-    return _lasting(_MYPYC_HASH.sub("", split_suffix(family_name(posixpath.basename(name)))[0]))
+    return _lasting(_MYPYC_HASH.sub("", split_suffix(family_name(name))[0]))
 
 
 def _lasting(name: str) -> str:

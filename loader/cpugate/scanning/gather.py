@@ -90,7 +90,7 @@ def _group(
         problems=tuple(container.problems),
         only_for=container.only_for,
         system=system_of(container.tree) if container.tree and is_system else None,
-        is_tree=container.tree is not None,
+        top=container.tree.path if container.tree else "",
         is_payload=container.is_payload,
     )
 

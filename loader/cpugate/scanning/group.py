@@ -39,7 +39,7 @@ class Group:
     owners: dict[str, Owner] = field(default_factory=dict)  # by path
     only_for: frozenset[str] | None = None  # the names of the targets that would get it
     system: System | None = None  # of an image or a root, which replaces the targets' own
-    is_tree: bool = False  # an archive, an image or a root, and no wheel
+    top: str = ""  # the path of its archive, image or root
     is_payload: bool = False  # it lies in a package or a system, which may never open it
     may_be_empty: bool = False  # pure Python is all that an environment needs to hold
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from cpugate.containers import images
+from cpugate.containers.archives import is_named_like_an_archive
 from cpugate.containers.owners import Owner, owners_in
 from cpugate.containers.tree import ARCHIVE, BINARY, DAMAGED, LINK, UNOPENED, Tree
 from cpugate.containers.unpacking import Budget, Unpacker, tree_of_folder
@@ -15,13 +15,12 @@ from cpugate.containers.wheel import Wheel, read_wheel
 from cpugate.cpu.target import Target
 from cpugate.errors import FileError
 from cpugate.formats.library import Library
-from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
+from cpugate.formats.names import is_named_like_a_library
 from cpugate.gate.verdict import Reason
 from cpugate.scanning.walk import Found, Selection
 from cpugate.scanning.workers import Facts, Job, wheel_jobs
 
 MAX_NESTING = 4  # archives within archives. An image and its layers count as one.
-_NAMED_LIKE_AN_ARCHIVE = re.compile(r".*\.(zip|jar|war|tar(\.\w+)?|t[gbx]z2?|deb|conda)", re.I)
 
 
 @dataclass
@@ -95,8 +94,7 @@ class Planner:
             if budget and budget.is_spent:
                 raise
             # Packages ship damaged and odd archives as data for their tests.
-            is_archive = is_named_like_a_wheel(path) or _NAMED_LIKE_AN_ARCHIVE.fullmatch(path)
-            if is_named or (is_archive and not container.is_payload):
+            if is_named or (is_named_like_an_archive(path) and not container.is_payload):
                 parent.damaged[path] = (Library(damage=str(error)),)
             else:
                 parent.not_examined(path, str(error))

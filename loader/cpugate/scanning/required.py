@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+
+from packaging.utils import canonicalize_name
 
 from cpugate.containers.owners import Owner
 from cpugate.cpu.target import Target
@@ -22,16 +23,20 @@ def add_requirements(
     planner: Planner, selection: Selection, targets: Sequence[Target], scratch: str
 ) -> list[Group]:
     """Returns a group for each package of which some target gets no wheel."""
-    groups = []
+    groups, ignored = [], set(map(canonicalize_name, selection.ignore))
+
+    def keeps(path: str, package: str) -> bool:
+        return selection.keeps(path) and canonicalize_name(package) not in ignored
+
     for file in selection.requirements:
         wheels, without_wheel = _fetch(file, selection, targets, scratch)
         for name, (source, takers) in wheels.items():
             parent = Container(only_for=frozenset(takers))
             planner.containers.append(parent)
-            if selection.keeps(path := os.path.join(file, name)):
+            if keeps(path := os.path.join(file, name), name.partition("-")[0]):
                 planner.add_archive(str(source), path, parent, is_named=True)
         for owner, takers in without_wheel.items():
-            if selection.keeps(path := os.path.join(file, owner.name)):
+            if keeps(path := os.path.join(file, owner.name), owner.name):
                 groups.append(_not_judged(path, owner, frozenset(takers)))
     return groups
 
@@ -50,7 +55,7 @@ def _fetch(
     wheels: dict[str, tuple[Path, set[str]]] = {}
     without_wheel: dict[Owner, set[str]] = {}
     for installer, takers in installers.items():
-        fetched = fetch(requirements, installer, Path(tempfile.mkdtemp(dir=scratch)))
+        fetched = fetch(requirements, installer, Path(scratch))
         for wheel in fetched.wheels:
             wheels.setdefault(wheel.name, (wheel, set()))[1].update(takers)
         for owner in fetched.without_wheel:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,6 +14,12 @@ from cpugate.formats.names import is_named_like_a_module
 from cpugate.gate import platform_rules
 from cpugate.scanning.group import Group
 
+# A file that is shipped for one of several platforms says so in its path.
+_PLATFORM_WORD = re.compile(
+    r"(?<![a-z])(arm|aarch|amd64|x86|x64|ia32|i?[36]86|ppc|powerpc|s390|riscv|mips|loong|prebuil)",
+    re.IGNORECASE,
+)
+
 
 def strays_in(group: Group, targets: Sequence[Target]) -> set[str]:
     """Static code, Windows launchers, and what is prebuilt for another platform.
@@ -19,7 +27,7 @@ def strays_in(group: Group, targets: Sequence[Target]) -> set[str]:
     A file that is in no package or archive is none of these: the user put it there to be judged.
     """
     roots = [each.root for each in group.closures]
-    packaged = [r for r in roots if group.is_tree or group.wheel or r.path in group.owners]
+    packaged = [r for r in roots if group.top or group.wheel or r.path in group.owners]
     if group.wheel and not group.is_payload:
         is_windows = any(each.system.os == "windows" for each in group.wheel.platforms)
     else:
@@ -39,11 +47,17 @@ def _for_other_platforms(
     counts = Counter(_platform(each.library) for each in binaries)
     most = max(counts.values(), default=0)
     usual = {platform for platform, count in counts.items() if count == most}
+    systems = {system for _, system in usual}
     by_package: dict[object, set[tuple[str, str]]] = {}
     for each in binaries:
         by_package.setdefault(group.owners.get(each.path), set()).add(_platform(each.library))
-
     libcs = {(group.owners.get(b.path), b.library.arch, b.library.system.libc) for b in binaries}
+
+    def takers(binary: Binary) -> list[Target]:
+        # A named CPU has no system, so that of the installed packages stands in for it.
+        is_usual = binary.path not in group.owners or binary.library.system.os in ("", *systems)
+        own = (each for each in targets if not platform_rules.foreign(binary.library, each))
+        return [each for each in own if each.system.os or is_usual]
 
     def suits_the_libc(binary: Binary, target: Target) -> bool:
         """False for a spare copy that is built for the other C library."""
@@ -53,18 +67,32 @@ def _for_other_platforms(
         is_spare = binary.path.endswith(".node") or (twin[0] and twin in libcs) or group.is_payload
         return not (own and wanted and own != wanted and is_spare)
 
-    def is_wanted(binary: Binary) -> bool:
-        library, owner = binary.library, group.owners.get(binary.path)
-        takers = [each for each in targets if not platform_rules.foreign(library, each)]
-        # A named CPU has no system, so that of the installed packages stands in for it.
-        is_usual_system = not owner or library.system.os in ("", *(os for _, os in usual))
-        if any(each.system.os or is_usual_system for each in takers):
-            return any(suits_the_libc(binary, each) for each in takers)
-        # A package for one platform alone was installed on the wrong machine.
-        is_alone = len(by_package[owner]) == 1 and not group.is_payload
-        return is_alone and (_platform(library) in usual or is_named_like_a_module(binary.path))
+    taken = {_role(each, group) for each in binaries if takers(each)}
 
-    return {each.path for each in binaries} - {each.path for each in binaries if is_wanted(each)}
+    def is_a_mistake(binary: Binary) -> bool:
+        """Whether a file that no target takes was meant to run all the same."""
+        library, is_module = binary.library, is_named_like_a_module(binary.path)
+        if len(by_package[group.owners.get(binary.path)]) == 1 and (
+            _platform(library) in usual or is_module
+        ):
+            return True
+        is_entry = is_module or library.kind == EXECUTABLE
+        place = binary.path.removeprefix(group.top).split(os.sep)[-4:]
+        is_labelled = _PLATFORM_WORD.search("/".join(place[:-1] if is_module else place))
+        has_twin = _role(binary, group) in taken
+        return is_entry and library.system.os in systems and not (is_labelled or has_twin)
+
+    def decides(binary: Binary) -> bool:
+        if own := takers(binary):
+            return any(suits_the_libc(binary, each) for each in own)
+        return is_a_mistake(binary) and not group.is_payload
+
+    return {each.path for each in binaries} - {each.path for each in binaries if decides(each)}
+
+
+def _role(binary: Binary, group: Group) -> object:
+    """Equal for one program's or module's builds for several platforms."""
+    return group.owners.get(binary.path), os.path.basename(binary.path).partition(".")[0]
 
 
 def _platform(library: Library) -> tuple[str, str]:
