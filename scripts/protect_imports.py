@@ -11,6 +11,7 @@ judged. An aarch64 row needs `--aarch64-site`: a folder with cpugate, built for 
 
 import argparse
 import csv
+import importlib.util
 import os
 import pickle
 import re
@@ -18,7 +19,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import sysconfig
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -68,6 +68,17 @@ def rows_of(tables: list[Path]) -> list[Row]:
     return rows
 
 
+def dependencies(work: Path) -> Path:
+    """A folder with only what `protect` imports. Our own NumPy, say, would change a row's run."""
+    folder = work / "dependencies"
+    folder.mkdir(exist_ok=True)
+    for name in ("elftools", "iced_x86", "capstone", "pycxxfilt"):
+        spec = importlib.util.find_spec(name) or sys.exit(f"{name} is not installed")
+        (folder / name).unlink(missing_ok=True)
+        (folder / name).symlink_to(Path(str(spec.origin)).parent)
+    return folder
+
+
 class Emulated:
     """A row's Python, on its CPU, with its packages and then cpugate's on the path."""
 
@@ -79,7 +90,7 @@ class Emulated:
         self.command = [f"qemu-{arch}", "-cpu", QEMU_NAMES.get(row["target"], row["target"])]
         self.command += ["-L", options.sysroot] * (arch == "aarch64") + [python, "-S", "-c"]
         self.site = install(row, fetch(row, self.work)).resolve()
-        self.ours = [Path(cpugate.__file__).parent.parent, sysconfig.get_path("platlib")]
+        self.ours = [Path(cpugate.__file__).parent.parent, dependencies(self.work)]
         if arch == "aarch64":
             self.ours[0] = options.aarch64_site or sys.exit("no --aarch64-site")
 
