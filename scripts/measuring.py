@@ -58,3 +58,14 @@ def build_simd(folder: Path) -> Path:
 def peak_megabytes(command: Command) -> float:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
         return os.wait4(child.pid, 0)[2].ru_maxrss / 1000
+
+
+def resident_bytes(pid: int) -> int:
+    """Of a process and all its descendants."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
+    except OSError:  # it has just ended
+        return 0
+    children = map(int, " ".join(lists).split())
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))

@@ -7,7 +7,7 @@ import time
 import zipfile
 from pathlib import Path
 
-from measuring import CPUGATE, Command, best, process, show
+from measuring import CPUGATE, Command, best, process, resident_bytes, show
 from tensorflow_files import download
 
 WHEELS = [
@@ -18,17 +18,6 @@ WHEELS = [
 LIBRARY_BYTES = range(30_000_000, 100_000_000)
 CHECK = [*CPUGATE, "check", "--target", "haswell"]
 os.environ["CPUGATE_CACHE"] = "off"  # every run is cold
-
-
-def resident_bytes(pid: int) -> int:
-    """Of a process and all its descendants."""
-    try:
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        lists = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children")]
-    except OSError:  # it has just ended
-        return 0
-    children = map(int, " ".join(lists).split())
-    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))
 
 
 def peak_bytes(command: Command) -> int:
@@ -66,6 +55,6 @@ for wheel in wheels:
 seconds = best(
     {"check": process([*CHECK, wheels[0]]), "unzip": lambda: unzip_seconds(wheels[0])}, 3
 )
-show(f"{wheels[0].name} (goal: 2 x)", seconds, "unzip", "ms")
+show(f"{wheels[0].name}", seconds, "unzip", "ms")
 memory = peak_bytes([*CHECK, wheels[0]]) / 1e6
 print(f"  check peaks at {memory:.0f} MB in all processes (goal: under 1000)")

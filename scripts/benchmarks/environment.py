@@ -9,19 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
+from measuring import resident_bytes
+
 PACKAGES = "numpy scipy pandas pyarrow polars scikit-learn duckdb matplotlib"
 ENVIRONMENT = Path(sys.argv[1] if sys.argv[1:] else ".work/data-science")
-
-
-def resident_bytes(process: int) -> int:
-    """Of a process and all of its descendants."""
-    try:
-        pages = int(Path(f"/proc/{process}/statm").read_text().split()[1])
-        lists = [each.read_text() for each in Path(f"/proc/{process}/task").glob("*/children")]
-    except OSError:  # it has just ended
-        return 0
-    children = map(int, " ".join(lists).split())
-    return pages * os.sysconf("SC_PAGE_SIZE") + sum(map(resident_bytes, children))
 
 
 def doctor(cache: str) -> tuple[float, int, str]:
