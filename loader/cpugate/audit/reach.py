@@ -55,6 +55,9 @@ class Audit:
         reached = evaluation.reached()
         seen = {use.feature: use for use in sorted(evaluation.uses, key=lambda use: use.level)}
         baseline = {name: share for name, share in self._baseline.items() if name in seen}
+        for use in filter(self._starts_the_baseline, evaluation.uses):
+            if not (use.feature in reached and reached[use.feature].at_load):
+                reached[use.feature] = use
         stamped = self.program.library.stamp.features
         implied = {name for name, sign in UNSTAMPED_BESIDE.items() if sign in stamped}
         needed = self.table.best_first((reached.keys() | baseline.keys()) - implied)
@@ -85,6 +88,10 @@ class Audit:
             is_complete=not evaluation.is_exhausted,
         )
 
+    def _starts_the_baseline(self, use: Use) -> bool:
+        """No check guards the compiler's baseline, so even an indirect way at load is firm."""
+        return use.feature in self._baseline and use.at_load and use.level == Level.INDIRECT
+
     def _function_of(self, address: int) -> int:
         starts = self.program.starts
         return starts[index - 1] if (index := bisect_right(starts, address)) else address
@@ -96,7 +103,7 @@ class Audit:
         names = self.program.image.names_of([*functions, *(at for use in uses for at in use.calls)])
         found, may_explain = [], True
         for use, function in zip(uses, functions, strict=True):
-            is_firm = evaluation.is_firm(use.level)
+            is_firm = evaluation.is_firm(use.level) or self._starts_the_baseline(use)
             calls = use.calls + (function,) * (function not in use.calls[-1:])  # by a jump
             way = tuple(names.get(at) or hex(at) for at in calls) * is_firm
             # Finding the fault takes several evaluations, so only the best feature gets one.
