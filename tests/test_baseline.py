@@ -5,7 +5,7 @@ import pytest
 import cpugate
 from deployed import written
 from specimens import library, wheel
-from support import cli, cli_json, tool
+from support import cli, cli_json, compile_to, tool
 
 USER = "int answer(void); int ask(void) { return answer(); }\n"
 
@@ -37,6 +37,14 @@ def test_the_oldest_cpu_is_given_for_each_package_and_architecture(tmp_path, sim
     by_package = {each.name: list(map(str, each.oldest_cpus)) for each in report.by_package()}
     assert by_package == {"one": ["armv8a + crc32", "x86-64-v2"], "several": ["x86-64"]}
     assert list(map(str, report.oldest_cpus)) == by_package["one"]
+
+
+@pytest.mark.parametrize("arch", ["i686", "arm", "powerpc64le", "s390x"])
+def test_every_architecture_has_an_oldest_cpu(tmp_path, arch):
+    cc = tool(f"{arch}-linux-gnu{'eabihf' * (arch == 'arm')}-gcc")
+    report = cpugate.scan(compile_to(tmp_path / "a.so", "int a;", cc=cc))
+    (oldest,) = report.oldest_cpus
+    assert cpugate.scan(tmp_path, target=str(oldest).replace(" + ", ",+")).exit_code == 0
 
 
 def release(folder, version, bundled, modules):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import IO
 
@@ -37,7 +37,8 @@ class Budget:
 
 
 class Unpacker:
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, scratch: Callable[[], str]) -> None:
+        """`scratch` gives the folder for the copies."""
         self._scratch, self._numbers = scratch, itertools.count()
 
     def tree(self, path: str, shown_as: str, budget: Budget, only: Collection[str] = ()) -> Tree:
@@ -74,7 +75,7 @@ class Unpacker:
         node = classify(entry.name, data)
         if node is None or node.kind == UNOPENED:
             return node
-        path = os.path.join(self._scratch, str(next(self._numbers)))
+        path = os.path.join(self._scratch(), str(next(self._numbers)))
         with open(path, "wb") as copy:
             while data:
                 budget.spend(0 if entry.size else len(data))  # a lone compressed file has no size

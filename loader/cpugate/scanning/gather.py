@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 
@@ -34,7 +35,13 @@ def gather(
     selection: Selection, targets: Sequence[Target], run: Runner, read: Reader
 ) -> list[Group]:
     """The loose files as one group, then one for each container. `read` reads one further file."""
-    with tempfile.TemporaryDirectory(prefix="cpugate-") as scratch:
+    with ExitStack() as cleanup:
+
+        @cache
+        def scratch() -> str:
+            """Made on first use, so that loose files can be judged on a read-only system."""
+            return cleanup.enter_context(tempfile.TemporaryDirectory(prefix="cpugate-"))
+
         planner = Planner(selection, targets, scratch)
         found = [] if selection.root else walk(selection)
         planner.loose.owners = owners_on_disk(each.path for each in found) | dict(selection.listed)

@@ -48,6 +48,8 @@ def oldest_cpus(families: Iterable[Sequence[Closure]]) -> tuple[OldestCpu, ...]:
 def oldest_cpu(architecture: Architecture, needs: frozenset[str]) -> OldestCpu:
     table, cpu = feature_table(architecture.isa), Target("", architecture, frozenset())
     cpu = cpu.adding([*architecture.baseline.split(), *(needs & table.rows.keys())])
+    if not table.rows:
+        return OldestCpu(architecture.name, architecture.name, (), needs)
     level = named_target(level_of(cpu))
     if architecture.name == "x86_64":
         # Code seldom uses all of a level, but every CPU with a level's best feature has the rest.

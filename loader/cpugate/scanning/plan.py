@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from cpugate.containers import images
@@ -51,7 +51,9 @@ class Container:
 
 
 class Planner:
-    def __init__(self, selection: Selection, targets: Sequence[Target], scratch: str) -> None:
+    def __init__(
+        self, selection: Selection, targets: Sequence[Target], scratch: Callable[[], str]
+    ) -> None:
         self._selection, self._targets, self._unpacker = selection, targets, Unpacker(scratch)
         self._jobs: dict[str, Job] = {}  # links to one file share a job
         self.loose = Container()

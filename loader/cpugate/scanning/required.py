@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -20,7 +20,7 @@ from cpugate.scanning.walk import Selection
 
 
 def add_requirements(
-    planner: Planner, selection: Selection, targets: Sequence[Target], scratch: str
+    planner: Planner, selection: Selection, targets: Sequence[Target], scratch: Callable[[], str]
 ) -> list[Group]:
     """Returns a group for each package of which some target gets no wheel."""
     groups, ignored = [], set(map(canonicalize_name, selection.ignore))
@@ -29,7 +29,7 @@ def add_requirements(
         return selection.keeps(path) and canonicalize_name(package) not in ignored
 
     for file in selection.requirements:
-        wheels, without_wheel = _fetch(file, selection, targets, scratch)
+        wheels, without_wheel = _fetch(file, selection, targets, scratch())
         for name, (source, takers) in wheels.items():
             parent = Container(only_for=frozenset(takers))
             planner.containers.append(parent)

@@ -52,6 +52,7 @@ LABELS = frozenset(
             *_CUSTOMARY.split(),
             *_NUMBERED,
             *_DASHED,
+            "plain",  # the one build of CPUGATE_TARGETS=plain
         ),
     )
 )

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from cpugate.cli.rendering import findings
 from cpugate.cli.rendering.output import STYLES, Styled, print_table
 from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN
-from cpugate.scanning.report import ACCEPTED, PackageResult, Report
+from cpugate.scanning.report import ACCEPTED, FamilyResult, PackageResult, Report
 
 MOST_PASSING_ROWS, MOST_FILES_EACH = 12, 3
 _ORDER = (COMPATIBLE, ACCEPTED, UNKNOWN, INCOMPATIBLE)
@@ -44,12 +44,20 @@ def _failures(package: PackageResult, targets: Sequence[str]) -> Iterator[Styled
     for target in targets:
         failing = [f for f in package.families if target in f.outcomes and f.outcomes[target].fails]
         failing.sort(key=lambda family: family.outcomes[target].status != INCOMPATIBLE)
-        lines = [findings.refusals(each, target)[0] for each in failing[:MOST_FILES_EACH]]
-        if len(failing) > MOST_FILES_EACH:
-            lines.append(f"and {len(failing) - MOST_FILES_EACH} more; --verbose lists them")
+        # The first few, and the first of each other kind of fault.
+        kinds = {_codes(each, target): each for each in reversed(failing)}
+        shown = {each.name for each in (*failing[:MOST_FILES_EACH], *kinds.values())}
+        lines = [findings.refusals(each, target)[0] for each in failing if each.name in shown]
+        if len(failing) > len(lines):
+            lines.append(f"and {len(failing) - len(lines)} more; --verbose lists them")
         if lines:
             alike.setdefault(tuple(lines), []).append(target)
     for reasons, names in alike.items():
         title = f"{package.name} {package.version}".strip()
         yield Styled(f"{title} on {', '.join(names)}:", STYLES[package.status_on(names[0])])
         yield from (Styled(f"  {line}") for line in reasons)
+
+
+def _codes(family: FamilyResult, target: str) -> frozenset[str]:
+    verdicts = (each.verdicts[target] for each in family.files if target in each.verdicts)
+    return frozenset(reason.code for verdict in verdicts for reason in verdict.reasons)
