@@ -64,4 +64,5 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Styled | str]])
 def _terminal() -> Console:
     from rich.console import Console
 
-    return Console(color_system=None if os.environ.get("NO_COLOR") else "auto", highlight=False)
+    is_plain = bool(os.environ.get("NO_COLOR"))
+    return Console(color_system=None if is_plain else "auto", no_color=is_plain, highlight=False)
