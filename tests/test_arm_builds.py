@@ -4,12 +4,14 @@ import re
 
 import pytest
 
+import cpugate
 from cpugate.build.compiler import identify
 from cpugate.build.cpu_flags import cpu_flags
 from cpugate.cpu.features import feature_table
 from cpugate.formats.read import read_file
 from cpugate.scanning.scan import verdict_on
 from cpugate.targets.named import named_target
+from specimens import codes
 from support import compile_to, run, tool
 
 PLAIN_C = """
@@ -69,6 +71,26 @@ def test_our_flags_declare_what_the_compiler_has_no_macro_for(cc, tmp_path):
     assert verdict_on(str(tmp_path / "a.o"), newer).status == "compatible"
     without = [flag for flag in flags if not flag.startswith("-DCPUGATE_NEEDS")]
     assert beyond_the_stamp(cc, without, tmp_path)[1]
+
+
+@pytest.mark.parametrize(
+    ("cc", "march", "code", "feature"),
+    [
+        (GCC, "armv8.8-a", "__builtin_memcpy(a, b, n)", "mops"),
+        (CLANG, "armv8-a+cssc", "*a = *b > n ? *b : n", "cssc"),
+        (CLANG, "armv8-a+cssc", "*a = n > 7 ? n : 7", "cssc"),
+        (CLANG, "armv8-a+cssc", "*a = __builtin_popcountl(n)", "cssc"),
+        (CLANG, "armv8-a+cssc", "*a = n < 0 ? -n : n", "cssc"),
+    ],
+)
+def test_the_gate_finds_what_a_hand_chosen_march_hides(cc, march, code, feature, tmp_path):
+    source = f"void f(long *a, long *b, long n) {{ {code}; }}"
+    flags = [*cc[1:], f"-march={march}", "-O2", *["-fuse-ld=lld"] * (cc is CLANG)]
+    report = cpugate.scan(
+        compile_to(tmp_path / "a.so", source, *flags, cc=cc[0]), target="graviton4"
+    )
+    assert report.files[0].verdicts["graviton4"].missing == [feature]
+    assert "understated" in codes(report)
 
 
 @each_compiler

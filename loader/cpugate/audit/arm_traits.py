@@ -19,6 +19,10 @@ ENCODINGS = (
     ("..001000 11011111 111111", older("lrcpc")),    # LDAR
     ("..011001 ..0..... ....00", "ilrcpc"),
     ("00011.01 ..0..... ....01", "mops"),
+    (".0011010 110..... 0110",   "cssc"),            # SMAX and its kin
+    (".0010001 1100",            "cssc"),            # the same, with a constant
+    (".1011010 11000000 00011",  "cssc"),            # CTZ, CNT
+    (".1011010 11000000 001000", "cssc"),            # ABS
     (".0011010 110..... 010",    "crc32"),
     ("01001110 00101000 01..10", "aes"),
     ("0.001110 111..... 111000", "pmull"),
@@ -82,4 +86,4 @@ ENCODINGS = (
 
 # Compilers use these without defining a macro, so an honest stamp can't name them. Each goes with
 # a feature that every version of the architecture that has it also has, and that a stamp does name.
-UNSTAMPED_BESIDE = {"lrcpc": "jscvt", "ilrcpc": "jscvt", "paca": "jscvt", "mops": "i8mm"}
+UNSTAMPED_BESIDE = {"lrcpc": "jscvt", "ilrcpc": "jscvt", "paca": "jscvt"}
