@@ -321,7 +321,9 @@ def test_honest_stamps_pass(tmp_path):
     }
     for cc, names in levels.items():
         for name in names.split():
-            path = compile_to(tmp_path / f"{name}.so", code, "-O3", f"-march={name}", cc=cc)
+            # No macro shows mops, so an honest build names it.
+            flags = [f"-march={name}", *["-DCPUGATE_NEEDS=mops"] * (name == "armv8.8-a")]
+            path = compile_to(tmp_path / f"{name}.so", code, "-O3", *flags, cc=cc)
             assert needs(path) <= read_file(str(path))[0].stamp.features, name
 
 
