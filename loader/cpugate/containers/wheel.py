@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import posixpath
 import re
 import shutil
 import tempfile
@@ -174,11 +173,11 @@ def _placed(
         first = placed.setdefault(place, info)
         if (first.CRC, first.file_size) != (info.CRC, info.file_size):
             collisions.append(place)
-            own = posixpath.normpath("/" + info.filename).lstrip("/")
+            own = normalised(info.filename)
             placed[f"copy {len(collisions)}/{own}" if own in placed else own] = info
     return tuple((info, place) for place, info in placed.items()), tuple(collisions)
 
 
 def installed_path(name: str) -> str:
-    plain = posixpath.normpath("/" + name.replace("\\", "/")).lstrip("/")
+    plain = normalised(name.replace("\\", "/"))
     return re.sub(r"^[^/]+\.data/(platlib|purelib)/", "", plain)

@@ -35,6 +35,11 @@ def foreign(library: Library, target: Target) -> Finding | None:
     return None
 
 
+def need_in(message: str) -> str:
+    """A refusal less what the target has: "needs glibc 2.34, not glibc 2.17" gives "glibc 2.34"."""
+    return message.rpartition(": ")[2].partition(", not")[0].removeprefix("needs ")
+
+
 def system_refusals(needs: System, has: System) -> Iterator[Finding]:
     if _differ(needs.float_abi, has.float_abi):
         yield "float-abi", f"uses the {needs.float_abi}-float ABI, not {has.float_abi}-float"

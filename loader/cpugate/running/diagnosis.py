@@ -60,23 +60,27 @@ def diagnose(crash: Crash, machine: Machine) -> Diagnosis:
             return Diagnosis("not-enabled", _AMX_ADVICE)
         return Diagnosis("unknown", _unknown_advice(crash, machine))
     absent = table.with_prerequisites(known) - cpu.features
-    if machine.is_emulated:
-        return Diagnosis("emulator", EMULATOR_ADVICE, missing)
-    if set(missing) <= {name for name, why in cpu.withheld if "operating system" in why}:
-        return Diagnosis("not-enabled", _SYSTEM_ADVICE.format(", ".join(missing)), missing)
-    if machine.is_cpu_model or (known and absent <= machine.hidden):
-        return Diagnosis("virtual-cpu", _VIRTUAL_ADVICE, missing)
-    return Diagnosis("missing-feature", f"The CPU lacks {missing[0]}. {_remedy(crash)}", missing)
+    seeming = _seeming_lack(machine, missing, bool(known) and absent <= machine.hidden)
+    return seeming or Diagnosis(
+        "missing-feature", f"The CPU lacks {missing[0]}. {_remedy(crash)}", missing
+    )
 
 
 def advice_on(machine: Machine, missing: Collection[str]) -> str:
     """The way out, if the machine only seems to lack these features; or else nothing."""
-    disabled = {name for name, why in machine.cpu.withheld if "operating system" in why}
+    seeming = _seeming_lack(machine, tuple(sorted(missing)), machine.hidden.issuperset(missing))
+    return seeming.way_out if seeming else ""
+
+
+def _seeming_lack(machine: Machine, missing: tuple[str, ...], is_hidden: bool) -> Diagnosis | None:
+    """What keeps features from a program, other than the chip. `is_hidden`: a hypervisor does."""
     if machine.is_emulated:
-        return EMULATOR_ADVICE
-    if disabled.issuperset(missing):
-        return _SYSTEM_ADVICE.format(", ".join(sorted(missing)))
-    return _VIRTUAL_ADVICE * (machine.is_cpu_model or machine.hidden.issuperset(missing))
+        return Diagnosis("emulator", EMULATOR_ADVICE, missing)
+    if set(missing) <= {name for name, why in machine.cpu.withheld if "operating system" in why}:
+        return Diagnosis("not-enabled", _SYSTEM_ADVICE.format(", ".join(missing)), missing)
+    if machine.is_cpu_model or is_hidden:
+        return Diagnosis("virtual-cpu", _VIRTUAL_ADVICE, missing)
+    return None
 
 
 def _unknown_advice(crash: Crash, machine: Machine) -> str:

@@ -15,6 +15,7 @@ from cpugate.cpu.architectures import architecture_named
 from cpugate.errors import ConfigError, FileError
 from cpugate.formats.names import split_suffix
 from cpugate.gate.family import family_name
+from cpugate.gate.platform_rules import need_in
 from cpugate.gate.verdict import COMPATIBLE, Reason
 from cpugate.scanning.report import VERSION, Changes, FamilyResult, Need, Report
 
@@ -122,8 +123,7 @@ def _of_build(file: Json, failing: set[str]) -> Iterator[tuple[str, str, bool]]:
         for reason in result["reasons"]:
             path = reason["file"] or file["path"]
             if reason["code"] in _SAID_IN_THE_MESSAGE:
-                text = reason["message"].rpartition(": ")[2].partition(", not")[0]
-                found.append((path, text.removeprefix("needs ")))
+                found.append((path, need_in(reason["message"])))
             elif not reason["features"]:
                 found.append((path, reason["code"]))
     yield from ((path, what, False) for path, what in found)

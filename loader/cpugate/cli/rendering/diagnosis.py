@@ -12,6 +12,7 @@ from cpugate.containers.environment import Environment
 from cpugate.containers.installed import Package
 from cpugate.cpu.target import Target
 from cpugate.formats.library import EXECUTABLE
+from cpugate.gate.platform_rules import need_in
 from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, INFERRED, UNKNOWN, Verdict
 from cpugate.running.diagnosis import advice_on
 from cpugate.running.machine import target_machine, this_machine
@@ -69,8 +70,8 @@ def _row(package: PackageResult, target: Target) -> tuple[str, ...]:
         parts = [*level, *lacking[:2], *[f"{len(lacking) - 2} more"] * (len(lacking) > 2)]
         needs = " + ".join(parts)
     else:
-        needs = verdicts[0].reasons[0].message.rpartition(": ")[2].partition(", not")[0]
-    return package.name, package.version, needs.removeprefix("needs "), _when(refusals)
+        needs = need_in(verdicts[0].reasons[0].message)
+    return package.name, package.version, needs, _when(refusals)
 
 
 def _refusals(package: PackageResult, target: str, status: str) -> list[Refusal]:
