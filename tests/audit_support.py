@@ -6,7 +6,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from cpugate._files import Region, open_regular
+from cpugate._files import open_regular
+from cpugate._region import Region
 from cpugate.audit.arm import Arm
 from cpugate.audit.elf_image import ElfImage
 from cpugate.audit.inference import infer

@@ -8,7 +8,8 @@ import iced_x86
 import pytest
 
 from audit_support import ARM, build, instructions
-from cpugate._files import Region, open_regular
+from cpugate._files import open_regular
+from cpugate._region import Region
 from cpugate.audit.arm import Arm
 from cpugate.audit.inference import infer
 from cpugate.formats.read import read_file

@@ -8,7 +8,8 @@ from itertools import compress
 import pytest
 
 from audit_support import ARM, build, evidence, inference, instructions, needs
-from cpugate._files import Region, open_regular
+from cpugate._files import open_regular
+from cpugate._region import Region
 from cpugate.audit.inference import infer
 from cpugate.formats.read import read_file
 from support import python, run, tool

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from cpugate.cache import files as cache_format
-from specimens import library, plugin, with_plugins
+from specimens import library, plugin, plugin_source, with_plugins
 
 # The value, and whether any header had to be parsed.
 CALL = "import sys; print(cpugate.ops.demo.value(), 'elftools' in sys.modules)"
@@ -42,6 +42,52 @@ def test_a_warm_start_parses_nothing_and_imports_nothing_slow(call):
     slow = "{'typing', 'dataclasses', 'pathlib', 'json', 're', 'enum', 'logging', 'collections'}"
     forget = f"import sys\nfor name in {slow}: sys.modules.pop(name, None)\n"
     assert call(f"{forget}cpugate.ops.demo.value(); print({slow} & set(sys.modules))") == "set()"
+
+
+def test_a_warm_call_imports_no_type_system_and_no_dependency_search(call, tmp_path):
+    runtime = "-Wl,--no-as-needed", "-lm", "-lstdc++"
+    plugin(tmp_path / "plugins/demo.x86-64-v2.so", 2, "x86-64-v2", *runtime)
+    settle()
+    unneeded = "{'cpugate.types', 'cpugate.dependencies.search'}"
+    code = f"import sys; print(cpugate.ops.demo.value(), len({unneeded} & set(sys.modules)))"
+    assert [call(code, LD_LIBRARY_PATH="") for _ in range(2)] == ["2 1", "2 0"]
+    # Now a copy of libm could lie on the path.
+    assert call(code, LD_LIBRARY_PATH=tmp_path) == "2 1"
+
+
+def test_a_warm_call_checks_its_arguments_as_a_cold_one_does(call, tmp_path):
+    kernels = {
+        "t::mix(u8 x, f32 y = 0.5) -> f64": "r->f64 = a[0].u8 + a[1].f32",
+        "t::fill(mut i32[n] out, i32[n*2] pairs) -> i64": "r->i64 = a[1].array.length",
+        "t::count(i64 n) -> i32[n]": """
+            for (int i = 0; i < a[0].i64; i++) ((int *)r->array.data)[i] = i""",
+        "t::first(struct{i16 a, f64 b} s) -> i16": "r->i16 = *(int16_t *)a[0].pointer",
+    }
+    library(tmp_path / "plugins/t.so", code=plugin_source(kernels))
+    settle()
+    code = """
+from array import array
+t, one, two = cpugate.ops.t, array("i", [1]), array("i", [1, 2])
+print(t.mix(255), t.mix(y=2, x=1), t.fill(one, two), t.count(3).tolist(), t.first((7, 0.5)))
+print(t.mix.schema == cpugate.types.parse_schema("t::mix(u8 x, f32 y = 0.5) -> f64"))
+const = memoryview(one).toreadonly()
+for op, *wrong in [(t.mix, 256), (t.mix,), (t.fill, one, one), (t.fill, const, two), (t.count, -1)]:
+    try: op(*wrong)
+    except cpugate.ArgumentError as error: print(error)
+"""
+    uncached = call(code, CPUGATE_CACHE="off").splitlines()
+    assert uncached[:2] == ["255.5 3.0 2 [0, 1, 2] 7", "True"] and len(uncached) == 7
+    assert call(code).splitlines() == call(code).splitlines() == uncached
+
+
+def test_a_changed_schema_is_seen(call, tmp_path):
+    path, code = tmp_path / "plugins/t.so", "print(cpugate.ops.t.same(1.5))"
+    pad(library(path, code=plugin_source({"t::same(f32 x) -> f32": "r->f32 = a[0].f32"})))
+    settle()
+    assert call(code) == "1.5"
+    wider = plugin_source({"t::same(f64 x) -> f64": "r->f64 = 2 * a[0].f64"})
+    overwrite_in_place(path, library(tmp_path / "new.so", code=wider))
+    assert call(code) == "3.0"
 
 
 def test_off_writes_nothing(call, tmp_path):

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 import cpugate
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.containers import wheel as wheel_format
 from cpugate.stamp.search import MAGIC, MAX_RECORDS, find_records
 from specimens import PLAIN, VECTORS, dll, dylib, library, wheel

@@ -1,4 +1,4 @@
-"""Read untrusted files. `mmap` is avoided, since a file that shrinks would cause SIGBUS."""
+"""Open untrusted files, tell when one has changed, and word what went wrong."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ import os
 import stat
 import time
 
-from cpugate._frozen import Frozen
 from cpugate.errors import FileError, IncompatibleError
 
-MAX_NAME_BYTES = 65536
 MAX_SETTINGS_BYTES = 1 << 20
 Identity = tuple[int, int, int, int, int]
 # Time stamp resolution, for file systems with and without fractions of a second.
@@ -72,47 +70,3 @@ def read_settings(path: str, limit: int = MAX_SETTINGS_BYTES) -> bytes:
     if len(data) > limit:
         raise FileError(f"it is longer than the limit of {limit} bytes")
     return data
-
-
-class Region(Frozen):
-    """A range of an open file: all of it, a slice of a universal binary, an archive's member."""
-
-    file: io.RawIOBase
-    start: int
-    size: int
-
-    @staticmethod
-    def of(file: io.RawIOBase) -> Region:
-        return Region(file, 0, os.fstat(file.fileno()).st_size)
-
-    def part(self, offset: int, size: int, what: str = "a table") -> Region:
-        if offset < 0 or size < 0 or offset + size > self.size:
-            raise FileError(
-                f"truncated or damaged: {what} ends at byte {offset + size} of {self.size}"
-            )
-        return Region(self.file, self.start + offset, size)
-
-    def read(self, offset: int, size: int, what: str = "a table") -> bytes:
-        """Read exactly `size` bytes, or raise FileError."""
-        self.part(offset, size, what)
-        return self.peek(offset, size)
-
-    def peek(self, offset: int, size: int) -> bytes:
-        """Read up to `size` bytes, stopping at the end of the region."""
-        size = min(size, self.size - offset)
-        if size <= 0 or offset < 0:
-            return b""
-        self.file.seek(self.start + offset)
-        data = self.file.read(size) or b""
-        if len(data) < size:
-            raise FileError("the file shrank while it was read")
-        return data
-
-    def name_at(self, offset: int) -> str:
-        """The file name or symbol that starts here, and ends with NUL or with the region."""
-        self.part(offset, 1, "a name")
-        for size in (256, MAX_NAME_BYTES + 1):
-            name = self.peek(offset, size).partition(b"\0")[0]
-            if len(name) < size:
-                return name.decode("utf-8", "surrogateescape")
-        raise FileError(f"a name is longer than the limit of {MAX_NAME_BYTES} bytes")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.audit.image import (
     LINKAGE,
     POINTS_BY_RESOLVER,

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.errors import FileError
 
 MAX_TABLE_BYTES = 1 << 30

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
-from cpugate._files import Region, damage
+from cpugate._files import damage
+from cpugate._region import Region
 from cpugate.audit.answers import cpu_of
 from cpugate.audit.image import Image
 from cpugate.audit.program import Program

@@ -10,7 +10,7 @@ from typing import Any
 
 from macholib import mach_o
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.audit.image import (
     LINKAGE,
     POINTS_HERE,

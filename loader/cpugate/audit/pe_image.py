@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.audit.image import (
     LINKAGE,
     POINTS_TO_IMPORT,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 
 from cpugate.cpu.target import Target
-from cpugate.dependencies.closure import Binary, Closure, resolve_closure
+from cpugate.dependencies.closure import Binary, Closure
+from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import DiskSearch
 from cpugate.errors import BuildError
 from cpugate.formats.read import read_file

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from cpugate._files import Region
+    from cpugate._region import Region
     from cpugate.cpu.target import Target
     from cpugate.formats.library import Inference, Library
     from cpugate.formats.read import Auditor

@@ -20,13 +20,12 @@ from cpugate.stamp.facts import OperatorRecord, Stamp
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+    from typing import Any, TypeVar
 
     from cpugate._files import Identity
 
-    Summary = tuple[str, str, tuple[str, ...]]  # a file's family, its label, and its operators
-    # A file's identity, summary and facts; None where not yet read.
-    Entry = tuple[Identity, Summary | None, bytes | None]
+    Entry = tuple[Identity, dict[str, Any]]  # of one file: what is known of it so far, by topic
+    Fact = TypeVar("Fact")
 
 _CLASSES = (
     Library,
@@ -42,6 +41,7 @@ _CLASSES = (
 )
 # Part of each key, so that entries with other fields are never decoded.
 LAYOUT = str([each._fields for each in _CLASSES])
+_SLICES = "slices"
 
 
 class _Folder:
@@ -50,8 +50,7 @@ class _Folder:
     def __init__(self, path: str) -> None:
         self.path = path
         self.entries: dict[str, Entry] = files.load(LAYOUT + path)
-        self.changes = 0
-        self.was_written = False
+        self.changes = self.written = 0  # the numbers of facts since, and in, our last write
 
     def write(self) -> None:
         try:
@@ -59,7 +58,7 @@ class _Folder:
         except OSError:
             return
         files.store(LAYOUT + self.path, {n: e for n, e in self.entries.items() if n in present})
-        self.changes, self.was_written = 0, True
+        self.changes, self.written = 0, sum(len(known) for _, known in self.entries.values())
 
 
 _folders: dict[str, _Folder] = {}
@@ -69,32 +68,33 @@ _postponed: set[_Folder] = set()
 
 def read_facts(path: str) -> tuple[Library, ...]:
     folder, name = os.path.split(path if os.path.isabs(path) else os.path.abspath(path))
-    try:
-        entry = _entry(folder, name, os.stat(path))
-    except (OSError, ValueError):
-        entry = None
-    if entry and entry[2]:
-        return decode_facts(entry[2])
+    entry = _entry(folder, name)
+    if entry and _SLICES in entry[1]:
+        return decode_facts(entry[1][_SLICES])
     from cpugate.formats.read import read_file
 
     facts = read_file(path, on_error=raise_if_exhausted)
     # A read error may not happen again, so damage is not cached.
     if entry and not any(library.damage for library in facts):
-        _keep(folder, name, (entry[0], entry[1], encode_facts(facts)))
+        _keep(folder, name, entry, _SLICES, encode_facts(facts))
     return facts
 
 
-def read_summary(
-    folder: str, name: str, status: os.stat_result, summarise: Callable[[str], Summary]
-) -> Summary:
-    """What `summarise` makes of the file. It is all that discovery needs of most files."""
+def remembered(
+    folder: str,
+    name: str,
+    topic: str,
+    work_out: Callable[[], Fact],
+    status: os.stat_result | None = None,
+) -> Fact:
+    """What `work_out` says of a file. It must be the same on every CPU, and plain data."""
     entry = _entry(folder, name, status)
-    if entry and entry[1] is not None:
-        return entry[1]
-    summary = summarise(os.path.join(folder, name))
-    if entry:
-        _keep(folder, name, (entry[0], summary, entry[2]))
-    return summary
+    if entry is None:
+        return work_out()
+    if topic not in entry[1]:
+        _keep(folder, name, entry, topic, work_out())
+    fact: Fact = entry[1][topic]
+    return fact
 
 
 def save() -> None:
@@ -102,7 +102,7 @@ def save() -> None:
     while _changed:
         folder = _changed.pop()
         # Rewriting a large folder's file after every lookup would take quadratic time.
-        if not folder.was_written or 4 * folder.changes >= len(folder.entries):
+        if 2 * folder.changes >= folder.written:
             folder.write()
             continue
         if not _postponed:
@@ -128,19 +128,24 @@ def _write_postponed() -> None:
                 folder.write()
 
 
-def _entry(folder: str, name: str, status: os.stat_result) -> Entry | None:
+def _entry(folder: str, name: str, status: os.stat_result | None = None) -> Entry | None:
     """What is known of the file as it is now, or None if it must not be cached."""
     if os.name == "nt":  # Windows has no change time, so a rewritten file could look the same
+        return None
+    try:
+        status = status or os.stat(os.path.join(folder, name))
+    except (OSError, ValueError):
         return None
     if folder not in _folders:
         _folders[folder] = _Folder(folder)
     known, now = _folders[folder].entries.get(name), identity(status)
     if known and known[0] == now:
         return known
-    return (now, None, None) if is_settled(status) else None
+    return (now, {}) if is_settled(status) else None
 
 
-def _keep(folder: str, name: str, entry: Entry) -> None:
+def _keep(folder: str, name: str, entry: Entry, topic: str, fact: object) -> None:
+    entry[1][topic] = fact
     _folders[folder].entries[name] = entry
     _folders[folder].changes += 1
     _changed.add(_folders[folder])
@@ -154,6 +159,5 @@ def _flatten(value: Any) -> Any:
 
 
 def _rebuild(value: Any) -> Any:
-    if type(value) is list:
-        return _CLASSES[value[0]](*map(_rebuild, value[1:]))
-    return tuple(map(_rebuild, value)) if type(value) is tuple else value
+    items = [_rebuild(each) if each and type(each) in (list, tuple) else each for each in value]
+    return _CLASSES[items[0]](*items[1:]) if type(value) is list else tuple(items)

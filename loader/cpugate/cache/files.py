@@ -1,13 +1,13 @@
 """The cache's files: a dict in each, found by a key. Any failure is a cache miss.
 
-They are written with `marshal`, the one serialiser that Python has imported already.
+They are written with `marshal`, and hashed as a .pyc is: Python has imported both already.
 """
 
 from __future__ import annotations
 
 import marshal
 import os
-from binascii import crc32
+from _imp import source_hash
 
 from cpugate import __version__
 from cpugate._files import cause, open_regular
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 MAX_BYTES = 64 << 20
 MAX_FILES = 1000
 _SUFFIX = ".cpugate-facts"
-# Starting the checksum from the version makes another release's files fail it.
-_CHECKSUM_SEED = crc32(f"cpugate {__version__}".encode())
+_CHECKSUM_BYTES = 8
+# With the version as the hash's key, another release's files fail the checksum.
+_HASH_KEY = int.from_bytes(source_hash(0, __version__.encode())[:3], "little")
 
 
 def load(key: str, folder: str = "") -> dict[str, Any]:
@@ -69,17 +70,18 @@ def encode_entries(entries: dict[str, Any]) -> bytes:
 def decode_entries(data: bytes) -> dict[str, Any]:
     """The entries, or none if the bytes are damaged or another release wrote them."""
     # `marshal` is not safe on damaged input, so the checksum comes first.
-    if len(data) <= 4 or data[:4] != _checksum(data[4:]):
+    body = data[_CHECKSUM_BYTES:]
+    if data[:_CHECKSUM_BYTES] != _checksum(body):
         return {}
     try:
-        entries = marshal.loads(data[4:])
-    except (EOFError, TypeError, ValueError):  # one damaged file in 2**32 keeps its checksum
+        entries = marshal.loads(body)
+    except (EOFError, TypeError, ValueError):  # the checksum matched by chance
         return {}
     return entries if isinstance(entries, dict) else {}
 
 
 def _checksum(body: bytes) -> bytes:
-    return crc32(body, _CHECKSUM_SEED).to_bytes(4, "little")
+    return source_hash(_HASH_KEY, body)
 
 
 def _path_for(key: str, folder: str) -> str:
@@ -93,7 +95,8 @@ def _path_for(key: str, folder: str) -> str:
         )
         if not os.path.isabs(home):  # the user has no home folder
             return ""
-    return os.path.join(os.path.expanduser(home), folder, f"{crc32(os.fsencode(key)):08x}{_SUFFIX}")
+    name = source_hash(0, os.fsencode(key)).hex() + _SUFFIX
+    return os.path.join(os.path.expanduser(home), folder, name)
 
 
 def _require_private(*statuses: os.stat_result) -> None:

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from cpugate._files import Region, cause, open_regular
+from cpugate._files import cause, open_regular
+from cpugate._region import Region
 from cpugate.containers.archives import HEAD_BYTES, ZIP, kind_of, normalised
 from cpugate.containers.tree import ARCHIVE, BINARY, UNOPENED, classify
 from cpugate.containers.wheel_tags import (

@@ -22,6 +22,20 @@ def hardware_host() -> Target:
     return _detected
 
 
+def initial_library_path() -> str:
+    """LD_LIBRARY_PATH as it was at start-up, which is when the system's loader reads it."""
+    try:
+        with open("/proc/self/environ", "rb", buffering=0) as file:
+            entries = [entry.partition(b"=") for entry in file.read().split(b"\0")[:-1]]
+        # A process that sets its title writes over them.
+        if all(equals for _, equals, _ in entries):
+            values = {name: value for name, _, value in entries}
+            return os.fsdecode(values.get(b"LD_LIBRARY_PATH", b""))
+    except OSError:
+        pass
+    return os.environ.get("LD_LIBRARY_PATH", "")
+
+
 def _system() -> System:
     name = SYSTEM_SPELLINGS.get(sys.platform, sys.platform.rstrip("0123456789"))
     libc, version = "", ""

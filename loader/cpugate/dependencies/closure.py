@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
-import os
-
 from cpugate._frozen import Frozen
-from cpugate.dependencies.search import Binary, LibrarySearch, is_musl
-from cpugate.formats.library import MACH_O, PE, Library
+from cpugate.formats.library import ELF, MACH_O, Library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Iterable
 
     from cpugate.cpu.target import Target
-
-__all__ = ["Binary", "Closure", "merged", "resolve_closure"]
-
-MAX_DEPTH = 64
-MAX_FILES = 2000
 
 # Every process has these open already.
 _ALWAYS_OPEN = ("libc.so.", "libc.musl-", "ld-linux", "ld-musl-", "ld.so.", "ld64.so.")
 # musl answers to these names itself.
 _PART_OF_MUSL = tuple(f"lib{name}." for name in ("c", "pthread", "rt", "m", "dl", "util", "xnet"))
 # Every system has these, so only a copy that comes with the binary is judged.
-_RUNTIME = tuple(
+RUNTIME = tuple(
     f"lib{name}.so."
     for name in ("m", "dl", "rt", "pthread", "util", "resolv", "mvec", "gcc_s", "stdc++")
 )
-# Nearly every system has these too, so it is no surprise if they are not found.
-_UBIQUITOUS = (*_RUNTIME, "libz.so.", "libanl.so.", "libnsl.so.", "libatomic.so.", "libc++.so.")
+
+
+class Binary(Frozen):
+    path: str
+    library: Library
+    from_system: bool = False  # found among this machine's own libraries, which are not audited
 
 
 class Closure(Frozen):
@@ -45,81 +41,27 @@ class Closure(Frozen):
         return own.replace(root=self.root) if own else self
 
 
-def resolve_closure(root: Binary, search: LibrarySearch, target: Target) -> Closure:
-    """Breadth first, as loaders go. Each chain leads from a binary back to the root."""
-    found: list[Binary] = []
-    missing: list[str] = []
-    on_musl = is_musl(root.library, target)
-
-    def own_name(binary: Binary) -> str:
-        # musl ignores SONAME.
-        return "" if on_musl else _reused_as(binary.library.linkage.own_name, root.library)
-
-    names, paths = {own_name(root)}, {os.path.normpath(root.path)}
-    chains: list[tuple[Binary, ...]] = [(root,)]
-    for chain in chains:
-        if len(chain) > MAX_DEPTH + 1 or len(found) > MAX_FILES:
-            problem = f"its dependencies pass the limit of {MAX_DEPTH} deep or {MAX_FILES} files"
-            return Closure(root, problem=problem)
-        for name in chain[0].library.linkage.needed:
-            key = _reused_as(name, root.library)
-            if _is_the_systems(name, root.library, on_musl) or (key and key in names):
-                continue
-            names.add(key)
-            binary = _find(name, chain, search, target)
-            if binary is None:
-                if not name.startswith(_UBIQUITOUS):
-                    missing.append(name)
-            elif os.path.normpath(binary.path) not in paths:
-                paths.add(os.path.normpath(binary.path))
-                names.add(own_name(binary))
-                found.append(binary)
-                chains.append((binary, *chain))
-    if search.has_system(target) and any(each.library.glibc_marks for each in (root, *found)):
-        found += filter(None, [_find("libc.so.6", (root,), search, target)])  # it may have them
-    # Windows has too many libraries of its own to tell which are missing.
-    return Closure(root, tuple(found), () if root.library.format == PE else tuple(missing))
+def is_musl(root: Library, target: Target) -> bool:
+    return root.format == ELF and (root.system.libc or target.system.libc) == "musl"
 
 
-def merged(by_target: Mapping[str, Closure]) -> Closure:
-    """One closure that stands for those of several targets."""
-    closures = list(by_target.values())
-    if len({(*(d.path for d in each.dependencies), each.missing) for each in closures}) == 1:
-        return closures[0]
-    return Closure(
-        closures[0].root,
-        tuple({each.path: each for closure in closures for each in closure.dependencies}.values()),
-        tuple(dict.fromkeys(name for closure in closures for name in closure.missing)),
-        by_target=tuple(by_target.items()),
-    )
-
-
-def _reused_as(name: str, root: Library) -> str:
-    """The name under which a loader reuses a library that it has open; "" if it never does."""
-    if name.startswith(("@loader_path", "$")):
-        return ""
-    return name.lower() if root.format == PE else name
-
-
-def _is_the_systems(name: str, root: Library, on_musl: bool) -> bool:
+def is_the_systems(name: str, root: Library, on_musl: bool) -> bool:
     if root.format == MACH_O:
         return name.startswith(("/usr/lib/", "/System/"))
     return name == "libc.so" or name.startswith(_ALWAYS_OPEN + _PART_OF_MUSL * on_musl)
 
 
-def _find(
-    name: str, chain: tuple[Binary, ...], search: LibrarySearch, target: Target
-) -> Binary | None:
-    root, only_bundled = chain[-1].library, name.startswith(_RUNTIME)
-    linkages = [each.library.linkage for each in chain]
-    if only_bundled and not (search.library_path or any(e.rpath or e.runpath for e in linkages)):
-        return None  # the usual case, which spares a start the import below
-    from cpugate.dependencies.search_order import places
+def is_left_to_the_system(name: str, users: Iterable[Library], library_path: str) -> bool:
+    """Whether `name` is a runtime library, and no search path could lead to a bundled copy."""
+    has_paths = library_path or any(each.linkage.rpath or each.linkage.runpath for each in users)
+    return name.startswith(RUNTIME) and not has_paths
 
-    for path, from_system in places(name, chain, search, target, only_bundled):
-        # A loader passes over another architecture's file, and stops at a damaged one.
-        for library in search.read(path, from_system):
-            same_kind = (library.format, library.architecture) == (root.format, root.architecture)
-            if same_kind or library.damage:
-                return Binary(path, library, from_system)
-    return None
+
+def stands_alone(library: Library, target: Target, library_path: str) -> bool:
+    """Whether the closure is sure to hold nothing else, so that no search is needed."""
+    on_musl = is_musl(library, target)
+    return not library.glibc_marks and all(
+        is_the_systems(name, library, on_musl)
+        or is_left_to_the_system(name, [library], library_path)
+        for name in library.linkage.needed
+    )

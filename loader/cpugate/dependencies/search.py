@@ -6,8 +6,8 @@ import os
 import sys
 
 from cpugate._files import raise_if_exhausted
-from cpugate._frozen import Frozen
-from cpugate.formats.library import ELF, PE, Library
+from cpugate.dependencies.closure import Binary
+from cpugate.formats.library import PE, Library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,16 +16,6 @@ if TYPE_CHECKING:
     from cpugate.cpu.target import Target
 
     Reader = Callable[[str], tuple[Library, ...]]
-
-
-class Binary(Frozen):
-    path: str
-    library: Library
-    from_system: bool = False  # found among this machine's own libraries, which are not audited
-
-
-def is_musl(root: Library, target: Target) -> bool:
-    return root.format == ELF and (root.system.libc or target.system.libc) == "musl"
 
 
 class LibrarySearch:
@@ -86,12 +76,14 @@ class DiskSearch(LibrarySearch):
         self,
         read: Reader,
         read_system: Reader,
-        environment: Mapping[str, str] = os.environ,
+        library_path: str | None = None,
         scanned: Iterable[str] = (),
     ) -> None:
         super().__init__(scanned)
         self._read, self._read_system = read, read_system
-        self.library_path = environment.get("LD_LIBRARY_PATH", "")
+        if library_path is None:
+            library_path = os.environ.get("LD_LIBRARY_PATH", "")
+        self.library_path = library_path
 
     def read(self, path: str, from_system: bool) -> tuple[Library, ...]:
         if not os.path.isfile(path):
@@ -145,18 +137,6 @@ class ArchiveSearch(LibrarySearch):
 
     def is_folder(self, path: str) -> bool:
         return os.path.normpath(path) in self._folders
-
-
-def initial_environment() -> Mapping[str, str]:
-    """The variables as they were at start-up, which is when the system's loader reads them."""
-    try:
-        with open("/proc/self/environ", "rb") as file:
-            entries = [entry.partition("=") for entry in os.fsdecode(file.read()).split("\0")[:-1]]
-    except OSError:
-        return os.environ
-    # A process that sets its title writes over them.
-    is_intact = all(equals for _, equals, _ in entries)
-    return {name: value for name, _, value in entries} if is_intact else os.environ
 
 
 def _separators(path: str) -> list[int]:

@@ -8,7 +8,8 @@ from __future__ import annotations
 import os
 
 from cpugate.dependencies import glibc
-from cpugate.dependencies.search import Binary, LibrarySearch, is_musl
+from cpugate.dependencies.closure import Binary, is_musl
+from cpugate.dependencies.search import LibrarySearch
 from cpugate.formats.library import ELF, EXECUTABLE, MACH_O
 
 TYPE_CHECKING = False

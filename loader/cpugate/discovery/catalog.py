@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from cpugate._files import Identity
-    from cpugate.cache.facts import Summary
     from cpugate.cpu.target import Target
     from cpugate.formats.library import Library
     from cpugate.stamp.facts import OperatorRecord
+
+    Summary = tuple[str, str, tuple[str, ...]]  # a file's family, its label, and its operators
 
 
 class Catalog:
@@ -84,7 +85,9 @@ class Catalog:
     def _summary(self, name: str, status: os.stat_result | None) -> Summary:
         try:
             if status:
-                return facts.read_summary(self.folder, name, status, _summarise)
+                return facts.remembered(
+                    self.folder, name, "summary", lambda: _summarise(self.folder, name), status
+                )
         except FileError as error:
             raise_if_exhausted(error)
         return (*_family_and_label(name), ())
@@ -138,12 +141,13 @@ class Plugins:
                 self.records.setdefault(record.name, {})[binary.path] = record
 
 
-def _summarise(path: str) -> Summary:
+def _summarise(folder: str, name: str) -> Summary:
     """This is cheap, since it searches the file's bytes and parses no header."""
     from cpugate.stamp.operators import operator_names
     from cpugate.stamp.search import platform_strings
 
-    return (*_family_and_label(os.path.basename(path)), operator_names(platform_strings(path)))
+    records = platform_strings(os.path.join(folder, name))
+    return (*_family_and_label(name), operator_names(records))
 
 
 def _family_and_label(name: str) -> tuple[str, str]:

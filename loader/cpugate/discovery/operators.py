@@ -11,9 +11,8 @@ from cpugate.dispatch import registry
 from cpugate.dispatch.dispatcher import Dispatcher
 from cpugate.errors import IncompatibleError, SchemaError
 from cpugate.loading.builds import refusal
-from cpugate.loading.plugins import PluginBuild
+from cpugate.loading.plugins import PluginBuild, binder_for
 from cpugate.targets.host import host
-from cpugate.types.parser import parse_schema
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -86,15 +85,20 @@ def _register(name: str) -> None:
     if winner and winner.record:
         schema, location = winner.record.schema, winner.record.location
         dispatcher = Dispatcher(
-            parse_schema(schema),
+            name,
+            schema,
+            binder_for(winner.order[0], schema),
             _plugin_builds(winner, schema),
             lambda: _plugin_builds(_next_source(resolution), schema),
             explain,
         )
         registry.add_dispatcher(dispatcher, location)
     elif declaration and declaration.reference:
+        from cpugate.dispatch.binding import make_binder
+
         debug(f"{name}: no build runs here, so the reference of {declaration.owner} does")
-        dispatcher = Dispatcher(declaration.schema, (), list, explain)
+        binder = make_binder(declaration.schema)
+        dispatcher = Dispatcher(name, declaration.schema, binder, (), list, explain)
         registry.add_dispatcher(dispatcher, declaration.location)
     elif resolution.judged:
         raise IncompatibleError(explain(None))

@@ -15,14 +15,27 @@ if TYPE_CHECKING:
 
     from cpugate.types import Schema
 
+    # The operator's name, the names of its dimensions, and a row for each parameter and the result.
+    Tables = tuple[str, tuple[str, ...], tuple[tuple[object, ...], ...]]
+
 VOID, BOOLEAN, STRUCT, ARRAY, POINTER, BITS = "v", "?", "s", "a", "p", "^"
 _LARGEST_DIMENSION = (1 << 63) - 1
 
 
 def make_binder(schema: Schema, parameters: tuple[Parameter, ...] | None = None) -> _native.Binder:
+    return _native.Binder(*_tables(schema, schema.parameters if parameters is None else parameters))
+
+
+def plain_tables(schema: Schema) -> Tables | None:
+    """The arguments of the schema's `Binder`; None if they hold a function, and can't be stored."""
+    tables = _tables(schema, schema.parameters)
+    return None if any(callable(field) for row in tables[2] for field in row) else tables
+
+
+def _tables(schema: Schema, parameters: tuple[Parameter, ...]) -> Tables:
     names = schema.dimension_names
-    rows = [_row(each, names) for each in (schema.parameters if parameters is None else parameters)]
-    return _native.Binder(schema.name, tuple(names), (*rows, _result_row(schema.result, names)))
+    rows = [_row(each, names) for each in parameters]
+    return schema.name, tuple(names), (*rows, _result_row(schema.result, names))
 
 
 class _Row:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from cpugate import _native
 from cpugate._lock import LOCK
-from cpugate.dispatch.binding import make_binder
 from cpugate.errors import IncompatibleError, KernelError
 
 TYPE_CHECKING = False
@@ -45,7 +44,9 @@ hooks = _Hooks()
 class Dispatcher:
     def __init__(
         self,
-        schema: Schema,
+        name: str,
+        schema: Schema | str,
+        binder: _native.Binder,
         builds: Sequence[Build],
         next_source: Callable[[], Sequence[Build]],
         explain: Callable[[Target | None], str],
@@ -54,15 +55,23 @@ class Dispatcher:
 
         `explain` returns the error message if no build can run. It gets the active `limit`, if any.
         """
-        self.schema, self.name = schema, schema.name
-        self.short_name = schema.name.partition("::")[2]
+        self.name, self.short_name = name, name.partition("::")[2]
+        self._schema, self._binder = schema, binder
         self.operator = _native.Operator(self)
         self._builds, self._next_source, self._explain = list(builds), next_source, explain
-        self._binder = make_binder(schema)
         self._opened: dict[Build, Kernel | None] = {}
         self._overrides: list[Kernel] = []
         self._reference: Kernel | None = None
         self._direct: Kernel | None = None
+
+    @property
+    def schema(self) -> Schema:
+        """Parsed at its first use, since a plain call needs only the binder."""
+        if isinstance(self._schema, str):
+            with LOCK:  # or a fork could leave the child with half an import
+                from cpugate.types.parser import parse_schema
+            self._schema = parse_schema(str(self._schema))
+        return self._schema
 
     @property
     def kernels(self) -> dict[str, Kernel]:

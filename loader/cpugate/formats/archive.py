@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.errors import FileError
 
 MAX_MEMBERS = 200_000

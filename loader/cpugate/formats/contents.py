@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from elftools.elf.constants import SH_FLAGS
 
-from cpugate._files import Region, open_regular
+from cpugate._files import open_regular
+from cpugate._region import Region
 from cpugate.formats.elf_file import ElfFile
 from cpugate.formats.library import ELF, PE
 

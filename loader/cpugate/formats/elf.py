@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from elftools.elf.constants import E_FLAGS, P_FLAGS, SH_FLAGS
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate._text import parse_version
 from cpugate.cpu.architectures import architecture_of
 from cpugate.cpu.target import System

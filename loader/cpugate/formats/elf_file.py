@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-    from cpugate._files import Region
+    from cpugate._region import Region
 
 MAX_DYNAMIC_ENTRIES = 20_000
 MAX_NOTES = 200_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.formats.elf_file import ElfFile
 
 # STT_FUNC and STT_GNU_IFUNC, in the low four bits of st_info.

@@ -8,7 +8,7 @@ from typing import Any
 from macholib import mach_o
 from macholib.ptypes import sizeof
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.cpu.architectures import architecture_of
 from cpugate.cpu.target import System
 from cpugate.errors import FileError

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-from cpugate._files import Region
+from cpugate._region import Region
 from cpugate.cpu.architectures import ARCHITECTURES, Architecture, architecture_of
 from cpugate.cpu.target import System
 from cpugate.formats.library import EXECUTABLE, LIBRARY, OBJECT, PE, Library, Linkage

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from cpugate._files import Region, damage, open_regular
+from cpugate._files import damage, open_regular
+from cpugate._region import Region
 from cpugate.errors import FileError
 from cpugate.formats.library import (
     ARCHIVE,

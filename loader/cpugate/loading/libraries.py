@@ -7,7 +7,8 @@ import os
 from cpugate.errors import IncompatibleError, unknown_name
 from cpugate.formats.names import is_named_like_a_module
 from cpugate.gate.family import plain_name
-from cpugate.loading.builds import Builds, for_dlopen, judge_builds, library_names, members
+from cpugate.loading.builds import for_dlopen, library_names
+from cpugate.loading.family import FamilyBuilds, members
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,15 +64,17 @@ def load_library(
     return builds.open_best(lambda path: ctypes.CDLL(for_dlopen(path), flags))
 
 
-def library_builds(name: str, folder: str, allow_unstamped: bool = False) -> Builds:
+def library_builds(name: str, folder: str, allow_unstamped: bool = False) -> FamilyBuilds:
     # A library and its Python binding often share a name: `libfoo.so` and `foo.abi3.so`.
     wants_module = is_named_like_a_module(name) or is_named_like_a_module(name + ".so")
     paths = members(name, folder)
     same_kind = [path for path in paths if is_named_like_a_module(path) == wants_module]
-    return judge_builds(name, same_kind or paths, allow_unstamped)
+    return FamilyBuilds(name, same_kind or paths, allow_unstamped)
 
 
-def _existing_builds(name: str, directory: str | os.PathLike[str], allow_unstamped: bool) -> Builds:
+def _existing_builds(
+    name: str, directory: str | os.PathLike[str], allow_unstamped: bool
+) -> FamilyBuilds:
     folder = os.path.abspath(os.fsdecode(directory))
     builds = library_builds(os.fspath(name), folder, allow_unstamped)
     if not builds.verdicts:

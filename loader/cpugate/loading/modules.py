@@ -10,7 +10,8 @@ from importlib.machinery import EXTENSION_SUFFIXES, ExtensionFileLoader, ModuleS
 from cpugate._lock import LOCK
 from cpugate.errors import IncompatibleError
 from cpugate.formats.names import is_named_like_a_module, split_suffix
-from cpugate.loading.builds import Builds, for_dlopen, judge_builds, members
+from cpugate.loading.builds import for_dlopen
+from cpugate.loading.family import FamilyBuilds, members
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def import_module(name: str, *, allow_unstamped: bool = False) -> ModuleType:
     return module
 
 
-def module_builds(name: str, folders: Iterable[str], allow_unstamped: bool = False) -> Builds:
+def module_builds(name: str, folders: Iterable[str], allow_unstamped: bool = False) -> FamilyBuilds:
     """The module's builds for this Python, from the first of `folders` that has any."""
     stem, paths = name.rpartition(".")[2], []
     for folder in folders:
@@ -71,7 +72,7 @@ def module_builds(name: str, folders: Iterable[str], allow_unstamped: bool = Fal
     # For the module `foo`, prefer `foo.so`: `libfoo.so` is usually the library that it wraps.
     has_prefix = stem.startswith("lib")
     exact = [path for path in paths if os.path.basename(path).startswith("lib") == has_prefix]
-    return judge_builds(name, exact or paths, allow_unstamped)
+    return FamilyBuilds(name, exact or paths, allow_unstamped)
 
 
 class _Finder:
@@ -99,7 +100,7 @@ class _Finder:
 
 
 class _Loader(ExtensionFileLoader):
-    def __init__(self, name: str, path: str, builds: Builds) -> None:
+    def __init__(self, name: str, path: str, builds: FamilyBuilds) -> None:
         super().__init__(name, path)
         self._builds = builds
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import os
+
 from cpugate import _native
 from cpugate.cache import facts
 from cpugate.loading.builds import Builds, for_dlopen, refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from cpugate.dispatch.binding import Tables
+
     Entry = tuple[int, int, int]  # a kernel's function, data and flags
 
 # By path: what each open plugin has registered, by the text of the schema.
@@ -33,6 +37,29 @@ class PluginBuild:
             message = f"did not register {self._schema}"
             verdicts[path] = refusal(verdicts[path], path, "no-operator", message)
         return _registered[path].get(self._schema)
+
+
+def binder_for(path: str, schema: str) -> _native.Binder:
+    """The binder of an operator of the build at `path`, which must be one that runs here.
+
+    Its tables are cached, which spares a warm start the import of the type system. They depend
+    on the word size, which is the same in all processes that can run the build.
+    """
+    folder, name = os.path.split(path)
+    tables = facts.remembered(folder, name, schema, lambda: _plain_tables(schema))
+    if tables:
+        return _native.Binder(*tables)
+    from cpugate.dispatch.binding import make_binder
+    from cpugate.types.parser import parse_schema
+
+    return make_binder(parse_schema(schema))
+
+
+def _plain_tables(schema: str) -> Tables | None:
+    from cpugate.dispatch.binding import plain_tables
+    from cpugate.types.parser import parse_schema
+
+    return plain_tables(parse_schema(schema))
 
 
 def _register(path: str) -> dict[str, Entry]:

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from cpugate._files import Region, open_regular
+from cpugate._files import open_regular
+from cpugate._region import Region
 from cpugate.formats.elf_file import ElfFile
 
 _LONGEST_PATH = 4096

@@ -7,7 +7,8 @@ import re
 import shutil
 from collections.abc import Callable
 
-from cpugate._files import Region, open_regular
+from cpugate._files import open_regular
+from cpugate._region import Region
 from cpugate.cpu.architectures import Architecture
 from cpugate.errors import ConfigError, FileError
 from cpugate.formats.elf import read_elf

@@ -13,7 +13,8 @@ from cpugate._files import same_file_key
 from cpugate.containers.owners import is_environment, owners_on_disk
 from cpugate.containers.tree import Tree
 from cpugate.cpu.target import Target
-from cpugate.dependencies.closure import Binary, Closure, merged, resolve_closure
+from cpugate.dependencies.closure import Binary, Closure
+from cpugate.dependencies.resolve import merged, resolve_closure
 from cpugate.dependencies.search import ArchiveSearch, DiskSearch, LibrarySearch
 from cpugate.formats.library import NO_BINARY, Library
 from cpugate.formats.read import read_file

@@ -8,7 +8,8 @@ from dataclasses import dataclass, fields
 
 from cpugate.containers.owners import Owner
 from cpugate.cpu.target import System, Target
-from cpugate.dependencies.closure import Binary, resolve_closure
+from cpugate.dependencies.closure import Binary
+from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import DiskSearch
 from cpugate.errors import ConfigError
 from cpugate.formats.read import read_file

@@ -6,7 +6,8 @@ import os
 import sys
 
 from cpugate import _native
-from cpugate._files import Region, cause, open_regular
+from cpugate._files import cause, open_regular
+from cpugate._region import Region
 from cpugate.errors import FileError
 
 MAGIC = b'\0S\\s":^p*L}'

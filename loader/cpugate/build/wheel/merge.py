@@ -17,7 +17,8 @@ from cpugate.build.wheel.inputs import Input, plainest_first
 from cpugate.build.wheel.pyinstaller import hook_files
 from cpugate.containers.wheel import installed_path
 from cpugate.cpu.target import Target
-from cpugate.dependencies.closure import Binary, Closure, resolve_closure
+from cpugate.dependencies.closure import Binary, Closure
+from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import ArchiveSearch
 from cpugate.errors import BuildError
 from cpugate.formats.contents import contents_digest

@@ -9,7 +9,8 @@ from cpugate._files import Identity
 from cpugate._text import debug
 from cpugate.cache.audits import read_audited
 from cpugate.cpu.target import Target
-from cpugate.dependencies.closure import Binary, resolve_closure
+from cpugate.dependencies.closure import Binary
+from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import DiskSearch
 from cpugate.formats.library import ELF, FAILED, MISSING_EXTRA, Library
 from cpugate.formats.read import read_file
@@ -29,7 +30,7 @@ class Examination(DiskSearch):
         self, target: Target, has_audit: bool, library_path: str, known: KnownFacts
     ) -> None:
         # Not `cache.facts`, whose callers must hold LOCK.
-        super().__init__(self._audited, read_file, {"LD_LIBRARY_PATH": library_path})
+        super().__init__(self._audited, read_file, library_path)
         self._target, self._has_audit, self._known = target, has_audit, known
         self.grounds = Grounds()
 

@@ -8,7 +8,7 @@ import time
 from _thread import get_ident
 
 from cpugate._text import debug
-from cpugate.dependencies.search import initial_environment
+from cpugate.cpu.host import initial_library_path
 from cpugate.errors import IncompatibleError
 from cpugate.loading.protection import cleared
 from cpugate.loading.protection.opened import is_open
@@ -30,7 +30,7 @@ _may_import = True  # False in a child that was forked during another thread's e
 class Guard:
     def __init__(self, target: Target, has_audit: bool) -> None:
         self._target, self._has_audit = target, has_audit
-        self._library_path = initial_environment().get("LD_LIBRARY_PATH", "")
+        self._library_path = initial_library_path()
         cpu = target.arch, sorted(target.features), target.withheld, target.system
         self._setting = repr((cpu, has_audit, sys.executable, self._library_path))
         self._facts: KnownFacts = {}

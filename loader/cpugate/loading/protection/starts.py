@@ -6,7 +6,8 @@ loader for a dependency, and an import calls only the PyInit of the module that 
 
 from __future__ import annotations
 
-from cpugate._files import Region, open_regular
+from cpugate._files import open_regular
+from cpugate._region import Region
 from cpugate.audit.inference import image_of
 from cpugate.dependencies.closure import Binary
 from cpugate.formats.library import MACH_O, PE
