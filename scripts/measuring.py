@@ -37,10 +37,12 @@ def statement(code: str, number: int, **names: object) -> Measure:
     return lambda: timer.timeit(number) / number
 
 
-def best(measures: Mapping[str, Measure], rounds: int) -> dict[str, float]:
-    """Each one's least time. They take turns, so that a busy moment hits all alike."""
+def best(
+    measures: Mapping[str, Measure], rounds: int, pick: Callable[[list[float]], float] = min
+) -> dict[str, float]:
+    """Each one's least time, by default. They take turns, so that a busy moment hits all alike."""
     results = [{name: measure() for name, measure in measures.items()} for _ in range(rounds)]
-    return {name: min(result[name] for result in results) for name in measures}
+    return {name: pick([result[name] for result in results]) for name in measures}
 
 
 def show(title: str, seconds: Mapping[str, float], base: str, unit: str) -> None:

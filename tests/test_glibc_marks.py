@@ -3,8 +3,8 @@
 import pytest
 
 import cpugate
-from cpugate.cpu.target import describe_system
 from cpugate.targets.named import named_target
+from cpugate.targets.systems import describe_system
 from support import compile_to, python
 
 

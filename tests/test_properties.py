@@ -8,8 +8,8 @@ from cpugate import _native
 from cpugate.cpu.features import feature_table
 from cpugate.dependencies.closure import Binary, Closure
 from cpugate.formats.library import ELF, LIBRARY, Library
-from cpugate.gate.choose import choose
 from cpugate.gate.judge import judge
+from cpugate.gate.verdict import choose
 from cpugate.stamp import search
 from cpugate.stamp.facts import Stamp
 from cpugate.stamp.search import MAGIC

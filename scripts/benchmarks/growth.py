@@ -17,6 +17,12 @@ for number in range(int(sys.argv[1])):
     namespace, name = sys.argv[2].format(number).split(".")
     getattr(getattr(cpugate.ops, namespace), name)()
 """
+# Each dlopen walks the list of all open libraries, so the system's own share is quadratic.
+DLOPEN_EACH = """
+import ctypes, os
+for entry in os.scandir(os.environ["CPUGATE_PATH"]):
+    ctypes.CDLL(entry.path)
+"""
 
 
 def plugin(folder: Path, names: list[str]) -> Path:
@@ -31,7 +37,7 @@ with tempfile.TemporaryDirectory() as name:
     top, python = Path(name), [sys.executable, "-c", CALL_EACH]
     small = plugin(top / "small", ["p0000::f"]).read_bytes()
     cases: dict[str, dict] = {}
-    for count in (500, 5000):
+    for count in (50, 500, 5000):
         one = plugin(top / f"one-{count}", [f"p::f{number}" for number in range(count)]).parent
         many = top / f"many-{count}"
         many.mkdir()
@@ -42,10 +48,11 @@ with tempfile.TemporaryDirectory() as name:
             ("call each operator of one plugin", [*python, str(count), "p.f{}"], one),
             ("cpugate ops on that plugin", [*CPUGATE, "ops"], one),
             ("call each of as many plugins", [*python, str(count), "p{:04}.f"], many),
+            ("dlopen alone, without cpugate", [sys.executable, "-c", DLOPEN_EACH], many),
             ("check as many named paths, with --ignore", check, many),
         ):
             measure = process(command, CPUGATE_PATH=folder, CPUGATE_CACHE=top / "cache")
             cases.setdefault(title, {})[str(count)] = measure
     time.sleep(0.1)  # a file that has only just changed is not cached
     for title, measures in cases.items():
-        show(f"{title} (goal: 10 x)", best(measures, 3), "500", "ms")
+        show(f"{title} (goal: 10 x)", best(measures, 5), "500", "ms")

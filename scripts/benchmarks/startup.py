@@ -1,11 +1,13 @@
 """Whole processes: import, discover, gate, load and the first call."""
 
+import os
 import shutil
 import sys
 import sysconfig
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 from measuring import best, build_simd, process, run, show
 
@@ -36,18 +38,20 @@ with tempfile.TemporaryDirectory() as name:
         shutil.rmtree(folder / "empty", ignore_errors=True)
         return first_ever()
 
-    measures = {
+    # Moving between cores, or following a large process, would slow the one that we divide by.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    ours = {
         "bare Python": process([*python, "pass"], **env),
         "cpugate, warm cache": process([*python, FIRST_CALL], CPUGATE_CACHE=folder / "warm", **env),
         "cpugate, warm, by entry point": process([*python, FIRST_CALL], **installed),
         "cpugate, empty cache": with_an_empty_cache,
         "cpugate, cache off": process([*python, FIRST_CALL], CPUGATE_CACHE="off", **env),
-        "archspec, detection alone": process(
-            [*python, "import archspec.cpu as c; c.host()"], **env
-        ),
-        "import tvm_ffi": process([*python, "import tvm_ffi"], **env),
     }
-    seconds = best(measures, 30)
-    slow = process([*python, "import cpuinfo; cpuinfo.get_cpu_info()"], **env)
-    seconds |= best({"py-cpuinfo, detection alone": slow}, 2)
+    seconds = best(ours, 300, median)  # in so short a process, one lucky run would set the least
+    for title, code, rounds in (
+        ("archspec, detection alone", "import archspec.cpu as c; c.host()", 30),
+        ("import tvm_ffi", "import tvm_ffi", 30),
+        ("py-cpuinfo, detection alone", "import cpuinfo; cpuinfo.get_cpu_info()", 2),
+    ):
+        seconds |= best({title: process([*python, code], **env)}, rounds, median)
     show("First call (goals: 1.5 x warm, 5 x without a cache)", seconds, "bare Python", "ms")

@@ -64,13 +64,17 @@ class _Folder:
 _folders: dict[str, _Folder] = {}
 _changed: set[_Folder] = set()
 _postponed: set[_Folder] = set()
+_decoded: dict[bytes, tuple[Library, ...]] = {}  # one load asks for a file's facts several times
 
 
 def read_facts(path: str) -> tuple[Library, ...]:
     folder, name = os.path.split(path if os.path.isabs(path) else os.path.abspath(path))
     entry = _entry(folder, name)
     if entry and _SLICES in entry[1]:
-        return decode_facts(entry[1][_SLICES])
+        data = entry[1][_SLICES]
+        if data not in _decoded:
+            _decoded[data] = decode_facts(data)
+        return _decoded[data]
     from cpugate.formats.read import read_file
 
     facts = read_file(path, on_error=raise_if_exhausted)

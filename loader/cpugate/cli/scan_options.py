@@ -14,13 +14,13 @@ from typing import Any
 import click
 
 from cpugate.cli.rendering.output import json_option, print_json
-from cpugate.cpu.target import describe_system
 from cpugate.errors import ConfigError
 from cpugate.scanning.baseline import against, read_baseline
 from cpugate.scanning.config import Config, configured_paths
 from cpugate.scanning.report import Report
 from cpugate.scanning.scan import ScanRequest, gather_targets, run_scan
 from cpugate.scanning.workers import Progress
+from cpugate.targets.systems import describe_system
 
 _FORMATS = ("table", "json", "junit", "github")
 _QUIET_SECONDS, _LOG_EVERY_SECONDS = 2, 10

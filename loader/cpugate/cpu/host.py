@@ -11,6 +11,9 @@ from cpugate.cpu.architectures import architecture_of
 from cpugate.cpu.detect import detect
 from cpugate.cpu.target import SYSTEM_SPELLINGS, System, Target
 
+# The variables that take features away from it; `targets.host` applies them.
+NARROWING_VARIABLES = MAX_VARIABLE, DISABLE_VARIABLE = "CPUGATE_MAX", "CPUGATE_DISABLE"
+
 _detected: Target | None = None
 
 

@@ -10,9 +10,8 @@ from cpugate.discovery.sources import catalogs_with
 from cpugate.dispatch import registry
 from cpugate.dispatch.dispatcher import Dispatcher
 from cpugate.errors import IncompatibleError, SchemaError
-from cpugate.loading.builds import refusal
+from cpugate.loading.builds import current_target, refusal
 from cpugate.loading.plugins import PluginBuild, binder_for
-from cpugate.targets.host import host
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,7 +74,7 @@ def operator_named(name: str) -> _native.Operator:
 
 
 def _register(name: str) -> None:
-    resolution, target = resolve(name), host()
+    resolution, target = resolve(name), current_target()
 
     def explain(cap: Target | None) -> str:
         return _explain(name, resolution, cap or target)

@@ -9,8 +9,7 @@ import os
 
 from cpugate.discovery.sources import catalogs_with
 from cpugate.gate.verdict import COMPATIBLE
-from cpugate.loading.builds import Builds, refusal, verdict_of
-from cpugate.targets.host import host
+from cpugate.loading.builds import Builds, current_target, refusal, verdict_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ class OperatorBuilds(Builds):
     """One source's builds of one operator, judged from their stamps."""
 
     def __init__(self, name: str, catalog: Catalog) -> None:
-        target = host()
+        target = current_target()
         plugins = catalog.plugins_with(name, target)
         records = plugins.records.get(name, {})
         verdicts = {}

@@ -16,9 +16,8 @@ from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Binary, Closure
 from cpugate.errors import FileError
-from cpugate.gate.choose import choose
 from cpugate.gate.judge import judge
-from cpugate.gate.verdict import Verdict
+from cpugate.gate.verdict import Verdict, choose
 from cpugate.stamp.facts import CHOOSER_RECORDS, Stamp
 
 VERSION_RECORD, BUILD_RECORD = f"{CHOOSER_RECORDS}=1", f"{CHOOSER_RECORDS}_BUILD="

@@ -1,13 +1,17 @@
-"""What the gate says of one binary on one target."""
+"""What the gate says of one binary on one target, and how verdicts rank. Pure."""
 
 from __future__ import annotations
 
+import os
+
 from cpugate._frozen import Frozen
+from cpugate.cpu.features import feature_table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Iterable, Mapping
 
+    from cpugate.cpu.target import Target
     from cpugate.formats.library import Evidence
 
 COMPATIBLE, INCOMPATIBLE, UNKNOWN = "compatible", "incompatible", "unknown"
@@ -47,3 +51,17 @@ class Verdict(Frozen):
 
 def worst(statuses: Iterable[str]) -> str:
     return max(statuses, key=(COMPATIBLE, UNKNOWN, INCOMPATIBLE).index, default=COMPATIBLE)
+
+
+def choose(verdicts: Mapping[str, Verdict], target: Target) -> list[str]:
+    """The paths of the compatible builds, best first."""
+    table = feature_table(target.architecture.isa)
+    baseline = target.architecture.baseline.split()
+
+    def rank(path: str) -> tuple[bool, tuple[int, ...]]:
+        verdict = verdicts[path]
+        # Stamped builds rank first, as in the loader, which never audits machine code.
+        return verdict.basis == STAMP, table.rank_key(verdict.needs.union(baseline))
+
+    compatible = [path for path, verdict in verdicts.items() if verdict.status == COMPATIBLE]
+    return sorted(sorted(compatible, key=os.path.basename), key=rank, reverse=True)

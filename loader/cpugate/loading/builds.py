@@ -10,12 +10,11 @@ from cpugate._files import cause, raise_if_exhausted
 from cpugate._lock import LOCK
 from cpugate._text import debug
 from cpugate.cache import facts
-from cpugate.cpu.host import hardware_host, initial_library_path
+from cpugate.cpu.host import NARROWING_VARIABLES, hardware_host, initial_library_path
 from cpugate.dependencies.closure import Binary, Closure, stands_alone
 from cpugate.formats.names import is_named_like_a_library
-from cpugate.gate.choose import choose
 from cpugate.gate.judge import judge, slice_for
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, Reason, Verdict
+from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, Reason, Verdict, choose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -73,6 +72,15 @@ class Builds:
 
     def _accepts(self, verdict: Verdict) -> bool:
         return verdict.status == COMPATIBLE
+
+
+def current_target() -> Target:
+    """`cpugate.host()`, without the import of `targets` if no variable narrows the machine."""
+    if not any(map(os.environ.get, NARROWING_VARIABLES)):
+        return hardware_host()
+    from cpugate.targets.host import host
+
+    return host()
 
 
 def library_names(folder: str) -> list[str]:

@@ -12,8 +12,7 @@ from cpugate.errors import ConfigError, IncompatibleError
 from cpugate.gate.family import answers_to, split_name
 from cpugate.gate.judge import NO_STAMP
 from cpugate.gate.verdict import UNKNOWN, Verdict
-from cpugate.loading.builds import Builds, binary_at, library_names, verdict_of
-from cpugate.targets.host import host
+from cpugate.loading.builds import Builds, binary_at, current_target, library_names, verdict_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ class FamilyBuilds(Builds):
     """Builds of which just one is opened. Unlike plugins, they may be allowed to lack a stamp."""
 
     def __init__(self, name: str, paths: Sequence[str], allow_unstamped: bool) -> None:
-        target = host()
+        target = current_target()
         with LOCK:
             binaries = [binary_at(path, target) for path in paths]
             builds = [each for each in binaries if not each.library.stamp.chooser]

@@ -9,9 +9,17 @@ from cpugate.dependencies.closure import Closure
 from cpugate.dependencies.glibc import is_passed_over
 from cpugate.formats.library import Library
 from cpugate.gate import platform_rules
-from cpugate.gate.choose import choose
 from cpugate.gate.judge import AUDIT_DOUBTS, judge, slice_for
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, NOTHING, UNKNOWN, Reason, Verdict, worst
+from cpugate.gate.verdict import (
+    COMPATIBLE,
+    INCOMPATIBLE,
+    NOTHING,
+    UNKNOWN,
+    Reason,
+    Verdict,
+    choose,
+    worst,
+)
 from cpugate.scanning import wheel_rules
 from cpugate.scanning.group import (
     Group,

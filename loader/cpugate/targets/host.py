@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from cpugate.cpu.features import ISAS, feature_table
-from cpugate.cpu.host import hardware_host
+from cpugate.cpu.host import DISABLE_VARIABLE, MAX_VARIABLE, hardware_host
 from cpugate.errors import ConfigError
 
 TYPE_CHECKING = False
@@ -24,7 +24,7 @@ def host() -> Target:
         ConfigError: One of those variables names an unknown CPU or feature.
     """
     target = hardware_host()
-    for variable, narrow in (("CPUGATE_MAX", capped), ("CPUGATE_DISABLE", _disabled)):
+    for variable, narrow in ((MAX_VARIABLE, capped), (DISABLE_VARIABLE, _disabled)):
         value = os.environ.get(variable, "").strip()
         if value:
             try:

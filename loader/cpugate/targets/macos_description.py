@@ -5,8 +5,9 @@ from __future__ import annotations
 from cpugate.cpu.architectures import ARCHITECTURES
 from cpugate.cpu.detect import macos_words, reported_features
 from cpugate.cpu.features import feature_table
-from cpugate.cpu.target import Target, describe_system
+from cpugate.cpu.target import Target
 from cpugate.targets.pasted import Fields
+from cpugate.targets.systems import describe_system
 
 _X86_LISTS = [f"machdep.cpu.{name}" for name in ("features", "leaf7_features", "extfeatures")]
 _X86_SPELLINGS = {"AVX1.0": "avx", "CLFSOPT": "clflushopt"}

@@ -6,8 +6,9 @@ from typing import Any
 
 from cpugate.cpu.architectures import ARCHITECTURES, architecture_named
 from cpugate.cpu.features import feature_table
-from cpugate.cpu.target import Target, describe_system
+from cpugate.cpu.target import Target
 from cpugate.errors import ConfigError, unknown_name
+from cpugate.targets.systems import describe_system
 
 VERSION = 1
 _FIELDS: dict[str, type] = {
