@@ -8,7 +8,7 @@ import zipfile
 import pytest
 
 import cpugate
-from cpugate.containers import wheel as wheels
+from cpugate.containers import limits
 from cpugate.scanning.plan import MAX_NESTING
 from deployed import tar, verdicts, written
 from specimens import dll, dylib, library, wheel
@@ -63,6 +63,25 @@ def test_debs_conda_packages_and_npm_tarballs_name_their_package(tmp_path, fast)
         ("b-conda", "2", "incompatible"),
         ("c-npm", "3", "incompatible"),
     ]
+
+
+@pytest.mark.parametrize(("start", "end"), [(b"", b"\n"), (b"\xef\xbb\xbf", b"\r\n")])
+def test_records_mean_the_same_on_disk_and_in_an_archive(tmp_path, fast, start, end):
+    def text(*lines):
+        return start + end.join(lines) + end
+
+    members = {
+        "a/liba.so": fast.read_bytes(),
+        "a-1.dist-info/METADATA": text(b"name: a", b"version: 1", b"", b"Name: other"),
+        "a-1.dist-info/RECORD": text(b'"' + b"damaged" * 30000, b"a/liba.so,,"),
+        "lib/libb.so": fast.read_bytes(),
+        "conda-meta/b.json": text(b'{"name": "b", "version": "2", "files": ["lib/libb.so"]}'),
+    }
+    for name, data in members.items():
+        written(tmp_path / "folder" / name, data)
+    for path in (tmp_path / "folder", written(tmp_path / "all.zip", zipped(members))):
+        packages = cpugate.scan(path, target="haswell").to_json()["packages"]
+        assert [(each["name"], each["version"]) for each in packages] == [("a", "1"), ("b", "2")]
 
 
 def test_of_a_jar_for_many_platforms_only_the_targets_own_files_decide(tmp_path, fast):
@@ -131,7 +150,7 @@ def test_what_is_not_examined_is_said(tmp_path, fast):
 @pytest.mark.parametrize(("spare", "status"), [(0, "compatible"), (-1, "unknown")])
 def test_the_limit_on_size_counts_what_is_nested(tmp_path, fast, monkeypatch, spare, status):
     inner = tar({"libfast.so": fast}, "w:gz")
-    monkeypatch.setattr(wheels, "MAX_UNPACKED_BYTES", len(inner) + fast.stat().st_size + spare)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", len(inner) + fast.stat().st_size + spare)
     path = written(tmp_path / "a.zip", zipped({"a.tgz": inner}))
     assert cpugate.scan(path, target="haswell").status == status
 

@@ -11,7 +11,7 @@ import pytest
 
 import cpugate
 from cpugate._region import Region
-from cpugate.containers import wheel as wheel_format
+from cpugate.containers import limits
 from cpugate.stamp.search import MAGIC, MAX_RECORDS, find_records
 from specimens import PLAIN, VECTORS, dll, dylib, library, wheel
 from support import cli, cli_json, compile_to, run, tool
@@ -147,7 +147,7 @@ def test_a_bomb_is_refused_without_being_unpacked(tmp_path):
 
 
 def many_members(archive):
-    for number in range(wheel_format.MAX_MEMBERS + 1):
+    for number in range(limits.MAX_MEMBERS + 1):
         archive.writestr(zipfile.ZipInfo(str(number)), b"")
 
 

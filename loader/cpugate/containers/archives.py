@@ -21,6 +21,7 @@ from typing import IO, Any, Self
 
 from cpugate._files import open_regular
 from cpugate._region import Region
+from cpugate.containers.limits import require_deflate
 from cpugate.errors import FileError
 from cpugate.formats.archive import members as ar_members
 
@@ -104,9 +105,7 @@ def _zip_entries(file: IO[bytes]) -> Iterator[Entry]:
         for info in archive.infolist():
             if info.is_dir():
                 continue
-            # zipfile unpacks the other methods without any bound.
-            if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise FileError("it is packed with another method than deflate")
+            require_deflate("it", info)
             with archive.open(info) as content:
                 name = normalised(info.filename.replace("\\", "/"))
                 if is_conda and name.startswith(("pkg-", "info-")) and name.endswith(".tar.zst"):

@@ -1,22 +1,27 @@
 """The packages of any Python's environment, and which of them owns a file. No Python is run.
 
-It follows PyPA's "Recording installed projects" and "Direct URL", and conda's `conda-meta`.
+Editable installs are found by PyPA's "Direct URL". `records` parses each file.
 """
 
 from __future__ import annotations
 
-import csv
-import email.parser
 import glob
-import json
 import os
-import re
 import urllib.parse
 import urllib.request
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from cpugate.containers.records import (
+    Requires,
+    conda_files,
+    decoded,
+    json_metadata,
+    json_object,
+    python_metadata,
+    recorded_files,
+)
 
 # Below a prefix: POSIX, Debian's own and its /usr/local, and Windows.
 _SITE_PATTERNS = (
@@ -25,10 +30,6 @@ _SITE_PATTERNS = (
     "local/lib/python3*/dist-packages",
     "Lib/site-packages",
 )
-
-
-# The name of each package, and the extra that asks for it; that is empty if it is always needed.
-Requires = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def sites_of(python: str | Path) -> list[Path]:
     # A virtual environment's interpreter is a link, which must not be followed.
     folder = Path(os.path.abspath(python)).parent
     for prefix in (folder.parent, folder):
-        if settings := _text(prefix / "pyvenv.cfg"):
+        if settings := read_text(prefix / "pyvenv.cfg"):
             pairs = (line.partition("=")[::2] for line in settings.splitlines())
             values = {key.strip().lower(): value.strip() for key, value in pairs}
             shares = values.get("include-system-site-packages", "").lower() == "true"
@@ -98,20 +99,17 @@ def python_packages(site: Path) -> Iterator[Package]:
         elif name.endswith(".egg-info"):
             yield from _from_egg_info(site / name, None)
         elif name.endswith(".egg-link"):
-            project = (site / _text(site / name).partition("\n")[0].strip()).resolve()
+            project = (site / read_text(site / name).partition("\n")[0].strip()).resolve()
             for info in glob.glob("*.egg-info", root_dir=project):
                 yield from _from_egg_info(project / info, project)
 
 
 def conda_packages(prefix: Path) -> Iterator[Package]:
     for name in sorted(glob.glob("conda-meta/*.json", root_dir=prefix)):
-        record = _json(prefix / name)
-        if isinstance(record.get("files"), list) and "name" in record:
-            files = tuple(map(str, record["files"]))
-            name, version = str(record["name"]), str(record.get("version", ""))
-            depends = record["depends"] if isinstance(record.get("depends"), list) else ()
-            requires = tuple((str(each).split(" ")[0], "") for each in depends)
-            yield Package(name, version, "conda", prefix, files, None, requires)
+        record = json_object(read_text(prefix / name))
+        if "files" in record and (about := json_metadata(record)):
+            files = conda_files(record)
+            yield Package(about.name, about.version, "conda", prefix, files, None, about.requires)
 
 
 def _base_sites(python: Path) -> list[Path]:
@@ -134,23 +132,21 @@ def _within_another(path: Path, editable: Package) -> bool:
 
 
 def _from_dist_info(info: Path) -> Iterator[Package]:
-    try:
-        listed = tuple(row[0] for row in csv.reader(_text(info / "RECORD").splitlines()) if row)
-    except csv.Error:
-        listed = ()
-    origin, project = _json(info / "direct_url.json"), None
+    origin, project = json_object(read_text(info / "direct_url.json")), None
     if isinstance(origin.get("dir_info"), dict) and origin["dir_info"].get("editable"):
         url = urllib.parse.urlsplit(str(origin.get("url", "")))
         project = Path(urllib.request.url2pathname(url.path)).resolve()
-    for name, version, requires in _identity(info / "METADATA"):
-        installer = _text(info / "INSTALLER").strip()
-        listed = listed or _unrecorded(info, name)
+    if about := python_metadata(read_text(info / "METADATA")):
+        name, version, requires = about
+        installer = read_text(info / "INSTALLER").strip()
+        listed = recorded_files(read_text(info / "RECORD")) or _unrecorded(info, name)
         yield Package(name, version, installer, info.parent, listed, project, requires)
 
 
 def _from_egg_info(info: Path, project: Path | None) -> Iterator[Package]:
-    listed = tuple(_text(info / "installed-files.txt").splitlines())
-    for name, version, requires in _identity(info if info.is_file() else info / "PKG-INFO"):
+    listed = tuple(read_text(info / "installed-files.txt").splitlines())
+    if about := python_metadata(read_text(info if info.is_file() else info / "PKG-INFO")):
+        name, version, requires = about
         root, files = (
             (info, listed) if listed or project else (info.parent, _unrecorded(info, name))
         )
@@ -159,7 +155,7 @@ def _from_egg_info(info: Path, project: Path | None) -> Iterator[Package]:
 
 def _unrecorded(info: Path, name: str) -> tuple[str, ...]:
     """Distributions leave out the list of files, so the package's modules stand in for it."""
-    modules = _text(info / "top_level.txt").split() or [name.replace("-", "_"), name.lower()]
+    modules = read_text(info / "top_level.txt").split() or [name.replace("-", "_"), name.lower()]
     return tuple(
         file for each in dict.fromkeys(modules) for file in module_files(info.parent, each)
     )
@@ -174,27 +170,9 @@ def module_files(site: Path, module: str) -> list[str]:
     return found
 
 
-def _identity(metadata: Path) -> Iterator[tuple[str, str, Requires]]:
-    """The name, version and requirements, if the metadata has them."""
-    headers = email.parser.HeaderParser().parsestr(_text(metadata).partition("\n\n")[0])
-    if headers["Name"]:
-        lines = (str(each).strip() for each in headers.get_all("Requires-Dist", ()))
-        found = (re.match(r"([\w.-]*)(?:.*\bextra *== *.([\w.-]+))?", line) for line in lines)
-        requires = tuple((each[1], each[2] or "") for each in found if each)
-        yield str(headers["Name"]).strip(), str(headers["Version"] or "").strip(), requires
-
-
-def _text(path: Path) -> str:
-    """Empty if the file is not there, as most of these may not be."""
+def read_text(path: str | Path) -> str:
+    """Empty if the file is not there, as most records may not be."""
     try:
-        return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
+        return decoded(Path(path).read_bytes()) if os.path.isfile(path) else ""
     except OSError:
         return ""
-
-
-def _json(path: Path) -> dict[str, Any]:
-    try:
-        document = json.loads(_text(path))
-    except ValueError:
-        return {}
-    return document if isinstance(document, dict) else {}

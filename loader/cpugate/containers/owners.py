@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import json
 import os
 import posixpath
 import re
@@ -11,7 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cpugate.containers.installed import conda_packages, python_packages, sites_under
+from cpugate.containers.installed import conda_packages, python_packages, read_text, sites_under
+from cpugate.containers.records import (
+    conda_files,
+    json_metadata,
+    json_object,
+    python_metadata,
+    recorded_files,
+)
 from cpugate.containers.tree import TEXT, Tree
 
 
@@ -38,7 +43,7 @@ def owners_on_disk(paths: Iterable[str]) -> dict[str, Owner]:
             owner = Owner(package.name, package.version)
             owners |= {wanted[path]: owner for path in owned if path in wanted}
     for whole, path in wanted.items():
-        if path not in owners and (npm := _npm_owner(Path(whole).as_posix(), _file_bytes)):
+        if path not in owners and (npm := _npm_owner(Path(whole).as_posix(), read_text)):
             owners[path] = npm
     return owners
 
@@ -53,58 +58,48 @@ def is_environment(path: str) -> bool:
 def owners_in(tree: Tree, names: Iterable[str]) -> dict[str, Owner]:
     listed = {tree.resolve(name): owner for owner, files in _records(tree) for name in files}
     whole = _archives_own(tree)
-    found = {name: listed.get(name) or _npm_owner(name, tree.read) or whole for name in names}
+    found = {name: listed.get(name) or _npm_owner(name, tree.text) or whole for name in names}
     return {name: owner for name, owner in found.items() if owner}
 
 
 def _records(tree: Tree) -> Iterator[tuple[Owner, Iterable[str]]]:
     """dpkg's, pip's and conda's. The later win, as they name what the user installed."""
-    versions = dict(map(_from_fields, _text(tree.read("var/lib/dpkg/status")).split("\n\n")))
+    versions = dict(map(_from_control, tree.text("var/lib/dpkg/status").split("\n\n")))
     texts = [name for name, _ in tree.of_kind(TEXT)]
     for name in texts:
         if name.startswith("var/lib/dpkg/info/"):
             package = posixpath.basename(name).removesuffix(".list").partition(":")[0]
-            yield Owner(package, versions.get(package, "")), _text(tree.read(name)).splitlines()
+            yield Owner(package, versions.get(package, "")), tree.text(name).splitlines()
     for name in texts:
-        if name.endswith(".dist-info/RECORD"):
-            info = posixpath.dirname(name)
-            rows = csv.reader(line[:4096] for line in _text(tree.read(name)).splitlines())
-            files = (f"{info}/../{row[0]}" for row in rows if row)
-            yield _from_fields(_text(tree.read(f"{info}/METADATA")).partition("\n\n")[0]), files
+        info, _, file = name.rpartition("/")
+        if file == "RECORD" and (about := python_metadata(tree.text(f"{info}/METADATA"))):
+            files = (f"{info}/../{each}" for each in recorded_files(tree.text(name)))
+            yield Owner(about.name, about.version), files
     for name in texts:
-        if "conda-meta/" in name and (owner := _from_json(record := tree.read(name))):
-            listed = json.loads(record).get("files")
-            yield owner, [f"{name}/../../{e}" for e in (listed if isinstance(listed, list) else ())]
+        record = json_object(tree.text(name)) if "conda-meta/" in name else {}
+        if about := json_metadata(record):
+            files = (f"{name}/../../{each}" for each in conda_files(record))
+            yield Owner(about.name, about.version), files
 
 
 def _archives_own(tree: Tree) -> Owner | None:
     """Of a .deb, a conda package, or npm's tgz."""
-    if control := tree.read("DEBIAN/control"):
-        return _from_fields(_text(control))
-    return _from_json(tree.read("info/index.json") or tree.read("package/package.json"))
+    if control := tree.text("DEBIAN/control"):
+        return _from_control(control)
+    return _from_json(tree.text("info/index.json") or tree.text("package/package.json"))
 
 
-def _npm_owner(path: str, read: Callable[[str], bytes]) -> Owner | None:
+def _npm_owner(path: str, read: Callable[[str], str]) -> Owner | None:
     match = re.match(r"(?:.*/)?node_modules/(?:@[^/]+/)?[^/]+/", path)
     return _from_json(read(match[0] + "package.json")) if match else None
 
 
-def _from_fields(text: str) -> Owner:
-    fields = dict(re.findall(r"^(Package|Name|Version): *(.*?)\s*$", text, re.MULTILINE))
-    return Owner(fields.get("Package") or fields.get("Name", ""), fields.get("Version", ""))
+def _from_control(text: str) -> Owner:
+    """One paragraph of deb-control(5)."""
+    fields = dict(re.findall(r"^(Package|Version): *(.*?)\s*$", text, re.MULTILINE))
+    return Owner(fields.get("Package", ""), fields.get("Version", ""))
 
 
-def _from_json(data: bytes) -> Owner | None:
-    try:
-        document = json.loads(data)
-        return Owner(str(document["name"]), str(document.get("version", "")))
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
-
-
-def _file_bytes(path: str) -> bytes:
-    return Path(path).read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else b""
-
-
-def _text(data: bytes) -> str:
-    return data.decode(errors="surrogateescape").replace("\r\n", "\n")
+def _from_json(text: str) -> Owner | None:
+    about = json_metadata(json_object(text))
+    return Owner(about.name, about.version) if about else None

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cpugate.containers.archives import HEAD_BYTES, is_named_like_an_archive, kind_of, unopened_kind
+from cpugate.containers.records import decoded
 from cpugate.formats.names import is_named_like_a_library, is_named_like_a_wheel
 from cpugate.formats.read import may_be_binary
 
@@ -72,6 +73,9 @@ class Tree:
             return b""
         with open(node.value, "rb") as file:
             return file.read()
+
+    def text(self, name: str) -> str:
+        return decoded(self.read(name))
 
     def folders(self) -> set[str]:
         found = {""}

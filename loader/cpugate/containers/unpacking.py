@@ -15,8 +15,8 @@ from typing import IO
 from cpugate._files import cause, open_regular
 from cpugate.containers import archives
 from cpugate.containers.archives import HEAD_BYTES, Entry
+from cpugate.containers.limits import require_few_members, require_unpacked_size
 from cpugate.containers.tree import DAMAGED, LINK, UNOPENED, Node, Tree, classify
-from cpugate.containers.wheel import MAX_MEMBERS, require_unpacked_size
 from cpugate.errors import FileError
 
 _CHUNK = 1 << 20
@@ -56,8 +56,7 @@ class Unpacker:
     ) -> Iterator[tuple[Entry, Node | None]]:
         try:
             for count, entry in enumerate(archives.entries(path, name), 1):
-                if count > MAX_MEMBERS:
-                    raise FileError(f"the archive has more than the limit of {MAX_MEMBERS} members")
+                require_few_members("the archive", count)
                 if only and entry.name not in only:
                     continue
                 if entry.content:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from cpugate._files import cause, open_regular
 from cpugate._region import Region
 from cpugate.containers.archives import HEAD_BYTES, ZIP, kind_of, normalised
+from cpugate.containers.limits import require_deflate, require_few_members, require_unpacked_size
 from cpugate.containers.tree import ARCHIVE, BINARY, UNOPENED, classify
 from cpugate.containers.wheel_tags import (
     NULL_VARIANT,
@@ -32,12 +33,7 @@ from cpugate.formats.read import read_file
 if TYPE_CHECKING:
     from cpugate.formats.read import Auditor
 
-MAX_MEMBERS = 200_000
-MAX_UNPACKED_BYTES = 16 << 30
-# Code packs to a third or so. This refuses a bomb without unpacking it.
-MAX_RATIO, _RATIO_APPLIES_FROM = 200, 256 << 20
 _ZIP64_END_BYTES = 56 + 20 + 22  # that record, its locator, and the plain end record
-
 _MAX_METADATA_BYTES = 1 << 20
 
 
@@ -61,7 +57,7 @@ def read_wheel(source: str, path: str = "") -> Wheel | None:
             if kind_of(file.read(HEAD_BYTES)) != ZIP and not is_named_like_a_wheel(path):
                 return None
         if is_named_like_a_wheel(path):
-            _require_few_members(_claimed_members(source))
+            require_few_members("the wheel", _claimed_members(source))
         with zipfile.ZipFile(source) as archive:
             listed = [info for info in archive.infolist() if not info.is_dir()]
             metadata = [i for i in listed if re.fullmatch(r"[^/]+\.dist-info/WHEEL", i.filename)]
@@ -115,24 +111,11 @@ def _claimed_members(path: str) -> int:
     return int.from_bytes(record[32:], "little") if record.startswith(b"PK\6\6") else 0
 
 
-def _require_few_members(count: int) -> None:
-    if count > MAX_MEMBERS:
-        raise FileError(f"the wheel has more than the limit of {MAX_MEMBERS} members")
-
-
 def _require_limits(listed: list[zipfile.ZipInfo], packed_size: int) -> None:
-    _require_few_members(len(listed))
-    # zipfile unpacks the other methods without any bound.
-    if any(info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for info in listed):
-        raise FileError("the wheel is packed with another method than deflate")
+    require_few_members("the wheel", len(listed))
+    for info in listed:
+        require_deflate("the wheel", info)
     require_unpacked_size("the wheel", sum(info.file_size for info in listed), packed_size)
-
-
-def require_unpacked_size(what: str, size: int, packed_size: int) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise FileError(f"{what} unpacks to more than the limit of {MAX_UNPACKED_BYTES} bytes")
-    if size > max(_RATIO_APPLIES_FROM, MAX_RATIO * packed_size):
-        raise FileError(f"{what} unpacks to more than the limit of {MAX_RATIO} times its size")
 
 
 def _name(path: str, archive: zipfile.ZipFile, metadata: list[zipfile.ZipInfo]) -> WheelName:

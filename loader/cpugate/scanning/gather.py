@@ -45,7 +45,9 @@ def gather(
 
         planner = Planner(selection, targets, scratch)
         found = [] if selection.root else walk(selection)
-        planner.loose.owners = owners_on_disk(each.path for each in found) | dict(selection.listed)
+        listed = dict(selection.listed)
+        unlisted = (each.path for each in found if each.path not in listed)
+        planner.loose.owners = owners_on_disk(unlisted) | listed
         for each in found:
             planner.add_found(each)
         if selection.root:
