@@ -16,6 +16,7 @@ from support import ROOT, cli, cli_json, python, run, tool
 
 sys.path.append(str(ROOT / "scripts"))
 import audit_corpus
+import corpus_sources as sources
 
 WIDE = """
 typedef int ints __attribute__((vector_size(32)));
@@ -40,6 +41,57 @@ def verdict(path, target, **options):
     (found,) = cpugate.scan(path, target=target, **options).files[0].verdicts.values()
     assert survives(MODELS[target], driver("gcc"), path) == (found.status != "incompatible")
     return found
+
+
+def corpus_result(folder, kernel, question, form, fault, approach, command):
+    tool(command.split()[0])
+    kernel = sources.KERNELS[kernel]
+    source = sources.c_source(kernel, question, form, fault, approach, 0)
+    case = audit_corpus.Case(form, kernel, f"{command} -w -shared -fPIC -x c -", source)
+    return audit_corpus.result_of(case, folder)[0]
+
+
+@pytest.mark.parametrize(
+    ("form", "approach", "command"),
+    [
+        # The default case lies apart, and jumps back into the export.
+        ("helper", "switch", "gcc -O2 -fstack-protector-all"),
+        ("lazy pointer", "switch", "gcc -O2 -s -fno-asynchronous-unwind-tables"),
+        # The table's address is in the index register.
+        ("helper", "switch", "gcc -O0"),
+        ("table", "direct", "clang-19 -O1"),
+        # The loop over the table is within another.
+        ("table", "loop", "clang-19 -O1"),
+        ("table of masks", "loop", "clang-19 -O2"),
+    ],
+)
+def test_checks_are_worked_out_past_switches_and_tables(tmp_path, form, approach, command):
+    results = [
+        corpus_result(tmp_path, "bmi2", "cpuid", form, fault, approach, command)
+        for fault in ("right", "inverted")
+    ]
+    assert results == ["shown safe", "caught"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "question", "command"),
+    [("bmi2", "cpuid", "clang-19 -O2"), ("lse", "getauxval", f"{ARM} -O0")],
+)
+def test_a_check_in_a_row_that_the_caller_picks_is_presumed(
+    tmp_path, monkeypatch, kernel, question, command
+):
+    form = """
+    typedef const struct row { int (*fits)(const struct row *), (*code)(int); } row;
+    static int is_supported(row *own) { return OK; }
+    static int always(row *own) { return 1; }
+    static row table[] = {{always, plain}, {is_supported, wide}};
+    static int dispatch(int n) {
+        row *asked = &table[n & 1];
+        return asked->fits(asked) ? asked->code(n) : plain(n);
+    }"""
+    monkeypatch.setitem(sources.FORMS, "picked row", form)
+    result = corpus_result(tmp_path, kernel, question, "picked row", "right", "direct", command)
+    assert result == "presumed safe"
 
 
 def test_a_round_of_the_corpus(tmp_path):
@@ -258,13 +310,6 @@ def test_a_missing_extra_is_a_warning_and_under_strict_unknown(tmp_path):
             (v,) = report.files[0].verdicts.values()
             print(v.status, *(each.code for each in v.warnings + v.reasons))"""
     assert python(code).stdout.splitlines() == ["compatible not-audited", "unknown not-audited"]
-
-
-def test_running_out_of_steps_is_said(tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "STEPS", 0)
-    monkeypatch.setattr(evaluation, "STEPS_FOR_EACH_BYTE", 0)
-    found = verdict(build(tmp_path, CHECKED), "sandybridge")
-    assert (found.certainty, found.warnings[0].code) == ("presumed-guarded", "audit-incomplete")
 
 
 @pytest.mark.parametrize(

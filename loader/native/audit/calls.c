@@ -126,6 +126,20 @@ static u64 past_trampoline(Program *p, u64 address) {
     return in.flow == FLOW_JUMP && in.target ? in.target : address;
 }
 
+/* Whether an unknown pointer is from a table that holds a question: `{is_supported, kernel}`. */
+static bool may_be_a_question(Evaluator *e, Value target) {
+    const Program *p = e->program;
+    FOR_EACH_ORIGIN (table, e, target.origin) {
+        if (p->nodes.items[*table].is_code) continue;
+        for (u32 at = p->first_edge.items[*table]; at < p->first_edge.items[*table + 1]; at++) {
+            u32 entry = p->edges.items[at] >> EDGE_BITS;
+            if (p->nodes.items[entry].is_code && e->nodes[entry].matters && !e->nodes[entry].leads)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Says whether the callee may return. `ends_block`: other paths join right after the call. */
 bool call(Evaluator *e, State *s, Value target, bool is_tail, bool ends_block) {
     const Program *p = e->program;
@@ -148,9 +162,12 @@ bool call(Evaluator *e, State *s, Value target, bool is_tail, bool ends_block) {
         s->is_informed = was_informed;
         return returns;
     }
+    /* Letting go of such a table must not count as a call of the kernels in it. */
+    bool was_informed = s->is_informed, is_question = may_be_a_question(e, target);
+    s->is_informed |= is_question;
     if (node != NO_NODE)
         request(e, node, PRESUMED, IN_CALL, NULL); /* into the middle of something */
-    else escape(e, s, target, INDIRECT);
+    else escape(e, s, target, is_question ? PRESUMED : INDIRECT);
     /* JNI's RegisterNatives(env, class, methods, count) is called through a table. */
     if (e->is_in_jni_on_load && is_number(cut(e, argument(e, s, 3), 4))) {
         /* The VM's own calls before it, like GetEnv, are no check of the CPU. */
@@ -161,6 +178,7 @@ bool call(Evaluator *e, State *s, Value target, bool is_tail, bool ends_block) {
     }
     for (int at = 0; at < e->argument_count; at++) e->has_leaked |= argument(e, s, at).is_answer;
     hand_over_arguments(e, s), hand_over_stack(e, s);
+    s->is_informed = was_informed;
     /* One of several functions may be a check: `candidates[i].is_supported()`. */
     return_from_call(
         e, s,

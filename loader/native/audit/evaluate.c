@@ -200,6 +200,7 @@ void lower(State *s, int level, u32 until) {
 static void go_to(Evaluator *e, State *s, u32 block) {
     Frame *frame = &e->frames[e->depth];
     Visit *visit = block == NO_BLOCK ? NULL : &e->visits.items[frame->first_visit + block];
+    if (visit) visit->is_repeated |= block <= frame->current;
     if (visit && visit->pending) join_states(e, visit->pending, s, false);
     if (!visit || visit->pending) release(e, s);
     else visit->pending = s;
@@ -303,10 +304,13 @@ static void jump_indirectly(Evaluator *e, State *s, Function *f, u32 index) {
 /* The state to go on with from a loop's head; NULL if it holds nothing new. */
 static State *enter_loop(Evaluator *e, Visit *visit, State *s) {
     const Frame *frame = &e->frames[e->depth];
-    bool may_unroll = (s->has_checked || e->nodes[frame->node].distance <= 3 || e->depth > 1) &&
-                      visit->visits++ < MOST_TURNS &&
+    bool is_near_a_check = s->has_checked || e->nodes[frame->node].distance <= 3;
+    bool may_unroll = (is_near_a_check || e->depth > 1) && visit->visits++ < MOST_TURNS &&
                       e->steps - frame->first_step < MOST_UNROLLED_STEPS;
-    if (!visit->seen || (may_unroll && visit->seen->forks == s->forks)) {
+    /* An inner loop starts anew at each turn of the outer one, whose own head ends them. */
+    bool starts_anew = is_near_a_check && !visit->is_repeated;
+    visit->is_repeated = false;
+    if (!visit->seen || (may_unroll && (starts_anew || visit->seen->forks == s->forks))) {
         release(e, visit->seen);
         visit->seen = copy_state(e, s);
         return s;
@@ -319,7 +323,7 @@ static State *enter_loop(Evaluator *e, Visit *visit, State *s) {
 static void run_pending(Evaluator *e, Function *f) {
     Frame *frame = &e->frames[e->depth];
     while (frame->earliest < f->count) {
-        u32 index = frame->earliest++;
+        u32 index = frame->current = frame->earliest++;
         Visit *visit = &e->visits.items[frame->first_visit + index];
         State *s = visit->pending;
         if (!s) continue;

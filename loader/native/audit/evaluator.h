@@ -115,13 +115,14 @@ typedef struct {
 typedef struct {
     State *pending, *seen;
     u32 visits;
+    bool is_repeated; /* some of `pending` has come round a loop */
 } Visit;
 
 typedef struct {
     u32 node, trail;
     u64 stack_top, first_step;
     size_t first_visit;
-    u32 earliest; /* no block before this one is pending */
+    u32 current, earliest; /* the block being run; no block before the second is pending */
     u8 level;
     bool has_open_check, may_stop, returns_data;
     State *result;

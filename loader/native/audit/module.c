@@ -186,12 +186,24 @@ static PyObject *Code_functions(Code *self, PyObject *unused) {
     return result;
 }
 
+/* Compilers move a function's unlikely paths elsewhere, and those jump back into its middle. */
+static bool is_cold_part(const Program *p, u32 source, u32 node) {
+    if ((source & 7) != EDGE_JUMP || p->nodes.items[node].is_jumped_to) return false;
+    /* Without an unwind table, the part may have been taken for the end of another function. */
+    for (u32 at = p->first_edge.items[node]; at < p->first_edge.items[node + 1]; at++)
+        if (p->edges.items[at] == source) return true;
+    return !p->nodes.items[source >> EDGE_BITS].is_entered;
+}
+
 static PyObject *Code_is_referred_to(Code *self, PyObject *number) {
     const Program *p = ready(self);
     u64 address = p ? PyLong_AsUnsignedLongLongMask(number) : 0;
     if (PyErr_Occurred()) return NULL;
     u32 node = node_at(p, address);
-    return PyBool_FromLong(node != NO_NODE && p->first_source[node] < p->first_source[node + 1]);
+    if (node == NO_NODE) Py_RETURN_FALSE;
+    for (u32 at = p->first_source[node]; at < p->first_source[node + 1]; at++)
+        if (!is_cold_part(p, p->sources[at], node)) Py_RETURN_TRUE;
+    Py_RETURN_FALSE;
 }
 
 static PyObject *Code_functions_taken(Code *self, PyObject *number) {

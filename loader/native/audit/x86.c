@@ -175,7 +175,8 @@ static void locate(Fields *f) {
         f->place = ABSOLUTE;
     } else {
         if (f->index == NONE) emit_number(f->in, T2, 0);
-        else emit(f->in, OP_SHL, 8, T2, f->index, IMMEDIATE, f->scale);
+        else if (f->scale) emit(f->in, OP_SHL, 8, T2, f->index, IMMEDIATE, f->scale);
+        else emit(f->in, OP_MOVE, 8, T2, f->index, NONE, 0); /* it may be the address itself */
         if (f->base != NONE) emit(f->in, OP_ADD, 8, T2, f->base, T2, 0);
         if (!f->is_fixed_address) return;
         emit(f->in, OP_ADDRESS, 8, T1, NONE, NONE, f->offset);
