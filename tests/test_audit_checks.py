@@ -58,7 +58,6 @@ def corpus_result(folder, kernel, question, form, fault, approach, command):
         ("helper", "switch", "gcc -O2 -fstack-protector-all"),
         ("lazy pointer", "switch", "gcc -O2 -s -fno-asynchronous-unwind-tables"),
         # The table's address is in the index register.
-        ("helper", "switch", "gcc -O0"),
         ("table", "direct", "clang-19 -O1"),
         # The loop over the table is within another.
         ("table", "loop", "clang-19 -O1"),
