@@ -86,11 +86,23 @@ def test_a_check_in_a_row_that_the_caller_picks_is_presumed(
     static row table[] = {{always, plain}, {is_supported, wide}};
     static int dispatch(int n) {
         row *asked = &table[n & 1];
-        return asked->fits(asked) ? asked->code(n) : plain(n);
+        int (*code)(int) = asked->code;
+        return (asked->fits(asked) ? code : plain)(n) + 1;
     }"""
     monkeypatch.setitem(sources.FORMS, "picked row", form)
     result = corpus_result(tmp_path, kernel, question, "picked row", "right", "direct", command)
     assert result == "presumed safe"
+
+
+def test_a_table_of_commands_is_no_check_though_one_asks_the_cpu(tmp_path):
+    code = """
+    static int plain(void) { return 1; }
+    static int asks(void) { return getauxval(AT_PAGESZ); }
+    static int kernel(void) { wide(); return 2; }
+    static int (*const commands[])(void) = {kernel, asks, plain, plain};
+    int run(void *data, int n) { return commands[n & 3]() + 1; }"""
+    path = build(tmp_path, "#include <sys/auxv.h>" + WIDE + code)
+    assert verdict(path, "sandybridge").certainty == "reached"
 
 
 def test_a_round_of_the_corpus(tmp_path):

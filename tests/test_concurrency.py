@@ -44,3 +44,21 @@ while thread.is_alive() or not statuses:
 print(statuses)
 """
     assert with_plugins(tmp_path, code, {"CPUGATE_CACHE": "off"}).stdout == "{1}\n"
+
+
+def test_a_fork_waits_for_what_a_first_load_imports(tmp_path):
+    library(tmp_path / "calc.so")
+    code = """
+import signal, sys, threading, time
+load, is_importing = cpugate.load_library, threading.Event()
+def pause(frame, event, _):
+    if event == "call" and frame.f_globals["__name__"] == "cpugate.targets.host":
+        sys.setprofile(None), is_importing.set(), time.sleep(0.3)
+threading.Thread(target=lambda: (sys.setprofile(pause), load("calc", folder))).start()
+assert is_importing.wait(60)
+if not os.fork():
+    signal.alarm(20)
+    os._exit(load("calc", folder).answer())
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert with_plugins(tmp_path, code, {"CPUGATE_DISABLE": "avx2"}).stdout == "42\n"

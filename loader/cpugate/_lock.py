@@ -1,4 +1,4 @@
-"""The one lock around discovery, loading and the registry. Calls of kernels never take it."""
+"""The one lock around discovery, loading and the registry. Only first calls of kernels take it."""
 
 import _thread
 import os

@@ -22,7 +22,7 @@ class Metadata(NamedTuple):
 
 
 def decoded(data: bytes) -> str:
-    """As in a file name, bytes that are not UTF-8 are kept."""
+    """Bytes that are not UTF-8 are kept, so that listed paths match the files' own names."""
     return data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
 
 

@@ -39,7 +39,10 @@ def _tables(schema: Schema, parameters: tuple[Parameter, ...]) -> Tables:
 
 
 class _Row:
-    """One `Parameter` of binder.h. `read_parameter` depends on the attributes' order."""
+    """One `Parameter` of binder.h. `read_parameter` depends on the attributes' order.
+
+    Rows are cached: after any change to them, count up `_TABLES_LAYOUT` in `loading.plugins`.
+    """
 
     def __init__(self, name: str, kind: Type | Array | None, names: list[str]) -> None:
         self.name, self.text = name, str(kind)

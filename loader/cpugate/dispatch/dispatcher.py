@@ -172,7 +172,7 @@ class Dispatcher:
     @property
     def documentation(self) -> str:
         keys = [build.key for build in self._not_failed()] + [REFERENCE] * bool(self._reference)
-        return f"{self.schema}\n\nKernels: {', '.join(keys)}"
+        return f"{self._schema}\n\nKernels: {', '.join(keys)}"
 
     @property
     def signature(self) -> inspect.Signature:
@@ -194,7 +194,7 @@ class Dispatcher:
         )
 
     def __repr__(self) -> str:
-        return f"<operator {self.schema}>"
+        return f"<operator {self._schema}>"
 
 
 class _Override:

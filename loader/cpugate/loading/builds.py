@@ -78,9 +78,10 @@ def current_target() -> Target:
     """`cpugate.host()`, without the import of `targets` if no variable narrows the machine."""
     if not any(map(os.environ.get, NARROWING_VARIABLES)):
         return hardware_host()
-    from cpugate.targets.host import host
+    with LOCK:  # or a fork could leave the child with half an import
+        from cpugate.targets.host import host
 
-    return host()
+        return host()
 
 
 def library_names(folder: str) -> list[str]:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     Entry = tuple[int, int, int]  # a kernel's function, data and flags
 
+_TABLES_LAYOUT = "binder 1: "  # so that cached tables of another layout are never read
 # By path: what each open plugin has registered, by the text of the schema.
 _registered: dict[str, dict[str, Entry]] = {}
 
@@ -46,7 +47,7 @@ def binder_for(path: str, schema: str) -> _native.Binder:
     on the word size, which is the same in all processes that can run the build.
     """
     folder, name = os.path.split(path)
-    tables = facts.remembered(folder, name, schema, lambda: _plain_tables(schema))
+    tables = facts.remembered(folder, name, _TABLES_LAYOUT + schema, lambda: _plain_tables(schema))
     if tables:
         return _native.Binder(*tables)
     from cpugate.dispatch.binding import make_binder

@@ -129,6 +129,7 @@ static u64 past_trampoline(Program *p, u64 address) {
 /* Whether an unknown pointer is from a table that holds a question: `{is_supported, kernel}`. */
 static bool may_be_a_question(Evaluator *e, Value target) {
     const Program *p = e->program;
+    if (!e->frames[e->depth].may_test_result) return false; /* `return commands[n]();` */
     FOR_EACH_ORIGIN (table, e, target.origin) {
         if (p->nodes.items[*table].is_code) continue;
         for (u32 at = p->first_edge.items[*table]; at < p->first_edge.items[*table + 1]; at++) {
@@ -163,7 +164,7 @@ bool call(Evaluator *e, State *s, Value target, bool is_tail, bool ends_block) {
         return returns;
     }
     /* Letting go of such a table must not count as a call of the kernels in it. */
-    bool was_informed = s->is_informed, is_question = may_be_a_question(e, target);
+    bool is_question = may_be_a_question(e, target);
     s->is_informed |= is_question;
     if (node != NO_NODE)
         request(e, node, PRESUMED, IN_CALL, NULL); /* into the middle of something */
@@ -178,7 +179,6 @@ bool call(Evaluator *e, State *s, Value target, bool is_tail, bool ends_block) {
     }
     for (int at = 0; at < e->argument_count; at++) e->has_leaked |= argument(e, s, at).is_answer;
     hand_over_arguments(e, s), hand_over_stack(e, s);
-    s->is_informed = was_informed;
     /* One of several functions may be a check: `candidates[i].is_supported()`. */
     return_from_call(
         e, s,

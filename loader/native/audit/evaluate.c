@@ -320,6 +320,14 @@ static State *enter_loop(Evaluator *e, Visit *visit, State *s) {
     return changed ? copy_state(e, visit->seen) : NULL;
 }
 
+/* Whether a block leaves the function, with no branch or conditional move on the way. */
+static bool runs_straight_out(const Function *f, const Block *block) {
+    if (block->next != NO_BLOCK || block->taken != NO_BLOCK) return false;
+    for (u32 at = 0; at < block->op_count; at++)
+        if (f->ops[block->first_op + at].code == OP_SELECT) return false;
+    return true;
+}
+
 static void run_pending(Evaluator *e, Function *f) {
     Frame *frame = &e->frames[e->depth];
     while (frame->earliest < f->count) {
@@ -338,6 +346,7 @@ static void run_pending(Evaluator *e, Function *f) {
             if (s->regains[level] == index) s->level = (u8)level;
         const Block *block = &f->blocks[index];
         if (block->is_loop_head && !(s = enter_loop(e, visit, s))) continue;
+        frame->may_test_result = frame[-1].may_test_result || !runs_straight_out(f, block);
         if (!run_block(e, s, f, block) || block->flow == FLOW_TRAP)
             frame->may_stop |= s->level == PRESUMED, release(e, s);
         else if (block->flow == FLOW_BRANCH) branch(e, s, f, index);

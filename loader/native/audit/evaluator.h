@@ -125,6 +125,7 @@ typedef struct {
     u32 current, earliest; /* the block being run; no block before the second is pending */
     u8 level;
     bool has_open_check, may_stop, returns_data;
+    bool may_test_result; /* of the call that it is making: a branch may follow, here or above */
     State *result;
 } Frame;
 
