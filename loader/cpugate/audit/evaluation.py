@@ -77,7 +77,10 @@ def evaluate(program: Program, cpu: Cpu, lacking: frozenset[str]) -> Evaluation:
     states = zip(program.starts, first.function_states, strict=True)
     questions = {start for start, state in states if state & _SAYS_NO}
     roots = with_optional_parts(program.roots, program.image.exports, questions)
-    return first if roots == program.roots else _evaluate(program, roots, cpu, lacking)
+    optional = {new[1] for new, old in zip(roots, program.roots, strict=True) if new != old}
+    if all(optional.isdisjoint(use.calls[:1]) for use in first.reached().values()):
+        return first  # the other entry points reach all the same features
+    return _evaluate(program, roots, cpu, lacking)
 
 
 def _evaluate(program: Program, roots: Roots, cpu: Cpu, lacking: frozenset[str]) -> Evaluation:

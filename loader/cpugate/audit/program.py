@@ -11,7 +11,7 @@ from cpugate.audit._engine import Code
 from cpugate.audit.image import Image
 from cpugate.audit.imports import import_kinds
 from cpugate.audit.roots import Roots, find_roots
-from cpugate.audit.traits import Decoder
+from cpugate.audit.traits import PROBE, Decoder
 from cpugate.errors import FileError
 from cpugate.formats.library import EXECUTABLE, PE, Library
 
@@ -75,7 +75,8 @@ class Program:
         kernels = {
             at for at, traits in zip(self.starts, self.traits, strict=True) if traits & beyond
         }
-        return find_roots(self.image, self.code, started, kernels, is_executable)
+        asks = any(traits & self.decoder.bits.of(PROBE) for traits in set(self.traits))
+        return find_roots(self.image, self.code, started, kernels, is_executable, asks)
 
     @cached_property
     def has_hidden_checks(self) -> bool:

@@ -101,14 +101,17 @@ class Audit:
     ) -> tuple[Evidence, ...]:
         functions = [self._function_of(use.address) for use in uses]
         names = self.program.image.names_of([*functions, *(at for use in uses for at in use.calls)])
-        found, may_explain = [], True
+        found, may_explain = list[Evidence](), True
         for use, function in zip(uses, functions, strict=True):
             is_firm = evaluation.is_firm(use.level) or self._starts_the_baseline(use)
             calls = use.calls + (function,) * (function not in use.calls[-1:])  # by a jump
             way = tuple(names.get(at) or hex(at) for at in calls) * is_firm
-            # Finding the fault takes several evaluations, so only the best feature gets one.
+            # Finding the fault takes several evaluations, so only the best feature gets one, and
+            # none that a better feature needs anyway.
             check = ""
-            if is_firm and use.passes_a_check and use.feature not in baseline and may_explain:
+            is_moot = use.feature in self.table.with_prerequisites(each.feature for each in found)
+            may_be_faulty = use.passes_a_check and use.feature not in baseline and not is_moot
+            if is_firm and may_be_faulty and may_explain:
                 check, may_explain = faulty_check(self.program, cpu, use.feature), False
             address = use.address if is_firm else self.program.first_use(function, use.feature)
             found.append(

@@ -50,9 +50,17 @@ def is_labelled(name: str) -> bool:
 
 
 def find_roots(
-    image: Image, code: Code, initialisers: list[int], kernels: Container[int], is_executable: bool
+    image: Image,
+    code: Code,
+    initialisers: list[int],
+    kernels: Container[int],
+    is_executable: bool,
+    asks: bool,
 ) -> Roots:
-    """In the order in which they run. `kernels` are the functions that use any feature."""
+    """In the order in which they run. `kernels` are the functions that use any feature.
+
+    `asks`: the file is known to ask the CPU.
+    """
     roots = [(Root.INITIALISER, address) for address in initialisers]
     if is_executable:
         roots += _program(image, code)
@@ -61,7 +69,7 @@ def find_roots(
     roots += [(Root.JNI, each.address) for each in image.exports if each.name == _JNI_ENTRY]
     has_interface = not (modules or is_executable)
     others = (each for each in image.exports if not each.name.startswith(_MODULE_ENTRIES))
-    exports = [(_kind(each, image, code, has_interface), each.address) for each in others]
+    exports = [(_kind(each, image, code, has_interface, asks), each.address) for each in others]
     # A file that leaves its dispatchers' kernels exported also has some that none of them uses.
     if sum(kind != Root.ENTRY and at in kernels for kind, at in exports) >= MANY_EXPORTED_KERNELS:
         exports = [
@@ -77,7 +85,12 @@ def with_optional_parts(roots: Roots, exports: list[Export], questions: Containe
     Its part of the interface is the exports whose names have the most leading words in common
     with its own. `questions` are the functions that say no because of what the CPU lacks.
     """
-    named = [(words(each.name.lstrip("_")), each.address) for each in exports]
+    # A large library has too many exports to split them all into words.
+    firsts = tuple({words(e.name.lstrip("_"))[0] for e in exports if e.address in questions})
+    if not firsts:
+        return roots
+    names = ((each.name.lstrip("_"), each.address) for each in exports)
+    named = [(words(name), at) for name, at in names if name.lower().startswith(firsts)]
     counts = Counter(name[:size] for name, _ in named for size in range(1, len(name)))
     stems = {
         next((name[:size] for size in range(len(name) - 1, 0, -1) if counts[name[:size]] > 1), None)
@@ -96,12 +109,13 @@ def _program(image: Image, code: Code) -> Iterator[tuple[Root, int]]:
         yield from ((Root.PROGRAM, address) for address in code.functions_taken(entry))
 
 
-def _kind(export: Export, image: Image, code: Code, has_interface: bool) -> Root:
+def _kind(export: Export, image: Image, code: Code, has_interface: bool, asks: bool) -> Root:
     if export.is_resolver:
         return Root.RESOLVER
-    if is_labelled(export.name):
-        return Root.OPTIONAL
     if not has_interface:
         return Root.OPTIONAL
-    is_public = image.is_code(export.address) and not export.is_weak
-    return Root.ENTRY if is_public and not code.is_referred_to(export.address) else Root.INTERNAL
+    is_public = not export.is_weak and image.is_code(export.address)
+    kind = Root.ENTRY if is_public and not code.is_referred_to(export.address) else Root.INTERNAL
+    if kind == Root.INTERNAL and asks:
+        return kind  # presumed guarded whatever its name, and reading them all is slow
+    return Root.OPTIONAL if is_labelled(export.name) else kind
