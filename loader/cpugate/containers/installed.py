@@ -8,7 +8,6 @@ from __future__ import annotations
 import glob
 import os
 import urllib.parse
-import urllib.request
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -134,8 +133,10 @@ def _within_another(path: Path, editable: Package) -> bool:
 def _from_dist_info(info: Path) -> Iterator[Package]:
     origin, project = json_object(read_text(info / "direct_url.json")), None
     if isinstance(origin.get("dir_info"), dict) and origin["dir_info"].get("editable"):
+        from urllib.request import url2pathname  # it brings in a whole HTTP client
+
         url = urllib.parse.urlsplit(str(origin.get("url", "")))
-        project = Path(urllib.request.url2pathname(url.path)).resolve()
+        project = Path(url2pathname(url.path)).resolve()
     if about := python_metadata(read_text(info / "METADATA")):
         name, version, requires = about
         installer = read_text(info / "INSTALLER").strip()

@@ -91,6 +91,7 @@ typedef struct {
     bool is_on_the_way : 1;   /* by direct calls, to a lacking instruction that some path has met */
     bool is_skimmed_from : 1; /* an object that a skimmed function reads */
     bool is_too_costly : 1;
+    bool has_any_arguments : 1; /* so one more caller of which nothing is known adds nothing */
     u8 skimmed_level;
 } Progress;
 

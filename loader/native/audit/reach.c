@@ -24,10 +24,12 @@ void request_again(Evaluator *e, u32 node) {
 }
 
 static bool join_arguments(Evaluator *e, Progress *callee, const State *caller, int level) {
+    if (!caller && callee->has_any_arguments && level <= callee->level) return false;
     /* What a less sure caller passed has been seen to, and must not blur what this one does. */
     bool is_first = !callee->arguments || (level > callee->level && !callee->is_queued &&
                                            !callee->is_deferred && callee->matters);
     bool changed = false;
+    if (is_first || !caller) callee->has_any_arguments = !caller && level < REACHED;
     if (!callee->arguments) callee->arguments = (u32)PUSH(e->program, e->arguments, (Arguments){0});
     for (int at = 0; at < e->argument_count; at++) {
         Value v =
