@@ -35,6 +35,12 @@ int main(int count, char **words) {
     return 0;
 }
 """
+WIDE = """
+typedef int ints __attribute__((vector_size(32)));
+static volatile ints state;
+__attribute__((target("avx2"), noinline)) static void wide(void) { state *= state; }
+#define HAS __builtin_cpu_supports
+"""
 _scratch = tempfile.TemporaryDirectory()
 
 

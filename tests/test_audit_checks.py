@@ -8,7 +8,7 @@ import time
 import pytest
 
 import cpugate
-from audit_support import ARM, build, driver, survives
+from audit_support import ARM, WIDE, build, driver, survives
 from cpugate.audit import evaluation, reach
 from cpugate.cache.audits import read_audited
 from cpugate.targets.named import named_target
@@ -18,12 +18,6 @@ sys.path.append(str(ROOT / "scripts"))
 import audit_corpus
 import corpus_sources as sources
 
-WIDE = """
-typedef int ints __attribute__((vector_size(32)));
-static volatile ints state;
-__attribute__((target("avx2"), noinline)) static void wide(void) { state *= state; }
-#define HAS __builtin_cpu_supports
-"""
 MODELS = {"nehalem": "Nehalem", "sandybridge": "SandyBridge", "haswell": "Haswell"}
 MODELS["haswell,-xsave"] = "Haswell,-xsave"
 CHECKED = WIDE + 'void run(void) { if (HAS("avx2")) wide(); }'
@@ -321,6 +315,13 @@ def test_a_missing_extra_is_a_warning_and_under_strict_unknown(tmp_path):
             (v,) = report.files[0].verdicts.values()
             print(v.status, *(each.code for each in v.warnings + v.reasons))"""
     assert python(code).stdout.splitlines() == ["compatible not-audited", "unknown not-audited"]
+
+
+def test_running_out_of_steps_is_said(tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "STEPS", 0)
+    monkeypatch.setattr(evaluation, "STEPS_FOR_EACH_BYTE", 0)
+    found = verdict(build(tmp_path, CHECKED), "sandybridge")
+    assert (found.certainty, found.warnings[0].code) == ("presumed-guarded", "audit-incomplete")
 
 
 @pytest.mark.parametrize(

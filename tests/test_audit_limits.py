@@ -3,16 +3,10 @@
 import pytest
 
 import cpugate
-from audit_support import build, driver, survives
+from audit_support import WIDE, build, driver, survives
 from cpugate.audit import evaluation
 
-WIDE = """
-typedef int ints __attribute__((vector_size(32)));
-static volatile ints state;
-static volatile int count;
-__attribute__((target("avx2"), noinline)) static void wide(void) { state *= state; }
-#define HAS __builtin_cpu_supports
-"""
+COUNTING = WIDE + "static volatile int count;"
 
 
 @pytest.fixture(autouse=True)
@@ -40,7 +34,8 @@ def test_the_budget_of_steps(tmp_path, monkeypatch):
     found = []
     for budget in (2 * needed, needed // 2):  # callees are no longer entered past half of it
         monkeypatch.setattr(evaluation, "STEPS", budget)
-        found.append((verdict(path).certainty, [each.code for each in verdict(path).warnings]))
+        result = verdict(path)
+        found.append((result.certainty, [each.code for each in result.warnings]))
     assert found == [("unreachable", []), ("presumed-guarded", ["audit-incomplete"])]
 
 
@@ -53,7 +48,7 @@ def test_past_six_times_the_thorough_steps_no_way_is_followed(
         if (HAS("sse3")) {{ {"count++;" * 3000} }}
     }}
     void run(void) {{ wide(); count++; }}"""
-    path = build(tmp_path, WIDE + code, "-O0")
+    path = build(tmp_path, COUNTING + code, "-O0")
     assert not survives("SandyBridge", driver("gcc"), path)
     monkeypatch.setattr(evaluation, "THOROUGH_STEPS", steps_taken(path, monkeypatch) // share)
     assert verdict(path).certainty == certainty
@@ -71,7 +66,7 @@ def test_a_loop_over_a_table_is_followed_for_300_turns(tmp_path, rows, certainty
         while (row->needs & lacks) row++;
         row->code();
     }}"""
-    path = build(tmp_path, WIDE + code, "-O1")
+    path = build(tmp_path, COUNTING + code, "-O1")
     assert survives("SandyBridge", driver("gcc"), path)
     assert verdict(path).certainty == certainty
 
@@ -82,6 +77,6 @@ def test_start_up_follows_an_answer_through_24_calls(tmp_path, depth, certainty)
     code = f"""
     static int f0(void) {{ return HAS("avx2"); }} {" ".join(calls)}
     __attribute__((constructor)) static void start(void) {{ if (f{depth - 1}()) wide(); }}"""
-    path = build(tmp_path, WIDE + code, "-O0")
+    path = build(tmp_path, COUNTING + code, "-O0")
     assert survives("SandyBridge", driver("gcc"), path)
     assert verdict(path).certainty == certainty

@@ -15,6 +15,13 @@ Identity = tuple[int, int, int, int, int]
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
 
 
+def status_of(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except (OSError, ValueError):
+        return None
+
+
 def identity(status: os.stat_result) -> Identity:
     """Values that change when the file does. The ctime shows a rewrite that kept the mtime."""
     # On Windows `st_ctime` is no change time, and `stat` and `fstat` disagree on it.

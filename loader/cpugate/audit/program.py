@@ -75,7 +75,8 @@ class Program:
         kernels = {
             at for at, traits in zip(self.starts, self.traits, strict=True) if traits & beyond
         }
-        asks = any(traits & self.decoder.bits.of(PROBE) for traits in set(self.traits))
+        probe = self.decoder.bits.of(PROBE)
+        asks = any(traits & probe for traits in set(self.traits))
         return find_roots(self.image, self.code, started, kernels, is_executable, asks)
 
     @cached_property

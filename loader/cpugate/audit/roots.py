@@ -29,8 +29,8 @@ class Root(IntEnum):
 Roots = list[tuple[Root, int]]
 MANY_EXPORTED_KERNELS = 8
 # Python's, and Node's. Their other exports are not what the runtime calls.
-_MODULE_ENTRIES = ("PyInit_", "napi_register_module_v")
-_JNI_ENTRY = "JNI_OnLoad"
+MODULE_ENTRIES = ("PyInit_", "napi_register_module_v")
+JNI_ENTRY = "JNI_OnLoad"
 # Within camel case or a mangled name. Who passes an `__m256` has AVX already.
 _EXTENSIONS = ("avx", "sse2", "sse3", "sse4", "aesni", "neon", "dotprod", "m256", "m512")
 # The vector function ABI's variants, whose caller picks one by the letter for its instruction set.
@@ -64,11 +64,11 @@ def find_roots(
     roots = [(Root.INITIALISER, address) for address in initialisers]
     if is_executable:
         roots += _program(image, code)
-    modules = [each for each in image.exports if each.name.startswith(_MODULE_ENTRIES)]
+    modules = [each for each in image.exports if each.name.startswith(MODULE_ENTRIES)]
     roots += [(Root.MODULE, each.address) for each in modules]
-    roots += [(Root.JNI, each.address) for each in image.exports if each.name == _JNI_ENTRY]
+    roots += [(Root.JNI, each.address) for each in image.exports if each.name == JNI_ENTRY]
     has_interface = not (modules or is_executable)
-    others = (each for each in image.exports if not each.name.startswith(_MODULE_ENTRIES))
+    others = (each for each in image.exports if not each.name.startswith(MODULE_ENTRIES))
     exports = [(_kind(each, image, code, has_interface, asks), each.address) for each in others]
     # A file that leaves its dispatchers' kernels exported also has some that none of them uses.
     if sum(kind != Root.ENTRY and at in kernels for kind, at in exports) >= MANY_EXPORTED_KERNELS:

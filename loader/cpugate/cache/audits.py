@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 
-from cpugate._files import identity, is_settled
+from cpugate._files import identity, is_settled, status_of
 from cpugate.cache import files
 from cpugate.cache.facts import LAYOUT, decode_facts, encode_facts
 from cpugate.formats.library import FAILED, MISSING_EXTRA
@@ -36,10 +36,7 @@ def auditor_for(targets: Sequence[Target]) -> Auditor:
 
 def read_audited(path: str, targets: Sequence[Target]) -> tuple[Library, ...]:
     """The facts of each slice of a file, with its checks worked out for each of `targets`."""
-    try:
-        status = os.stat(path)
-    except (OSError, ValueError):
-        status = None
+    status = status_of(path)
     # Windows has no change time, so a rewritten file could look the same.
     if status is None or os.name == "nt":
         return _read(path, targets)
@@ -51,7 +48,7 @@ def read_audited(path: str, targets: Sequence[Target]) -> tuple[Library, ...]:
     missing = [target for target in targets if cpus.get(target.name) != _cpu(target)]
     if missing or not known:
         was_settled, fresh = is_settled(status), _read(path, missing)
-        if not _is_lasting(fresh):
+        if not (fresh and all(map(is_lasting, fresh))):  # what is no binary is quickly told
             return fresh
         known = tuple(map(_merged, fresh, known)) if len(known) == len(fresh) else fresh
         cpus |= {target.name: _cpu(target) for target in missing}
@@ -59,6 +56,12 @@ def read_audited(path: str, targets: Sequence[Target]) -> tuple[Library, ...]:
             entry = {"state": state, "cpus": cpus, "facts": encode_facts(known)}
             files.store(key, entry, FOLDER, MAX_FILES)
     return tuple(_only_for(library, targets) for library in known)
+
+
+def is_lasting(library: Library) -> bool:
+    """A read error, or a lack of memory or of a package, may not happen again."""
+    cause = library.inference.cause if library.inference else ""
+    return not library.damage and cause not in (FAILED, MISSING_EXTRA)
 
 
 def _read(path: str, targets: Sequence[Target]) -> tuple[Library, ...]:
@@ -70,14 +73,6 @@ def _read(path: str, targets: Sequence[Target]) -> tuple[Library, ...]:
 def _cpu(target: Target) -> object:
     """All that an audit learns from a target, besides its name."""
     return target.arch, target.features, frozenset(name for name, _ in target.withheld)
-
-
-def _is_lasting(facts: tuple[Library, ...]) -> bool:
-    """A lack of memory or of a package may not happen again. What is no binary is quickly told."""
-    return bool(facts) and not any(
-        each.damage or (each.inference and each.inference.cause in (FAILED, MISSING_EXTRA))
-        for each in facts
-    )
 
 
 def _merged(fresh: Library, known: Library) -> Library:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import marshal
 import os
 
-from cpugate._files import identity, is_settled, raise_if_exhausted
+from cpugate._files import identity, is_settled, raise_if_exhausted, status_of
 from cpugate._frozen import Frozen
 from cpugate._lock import LOCK
 from cpugate.cache import files
@@ -136,9 +136,8 @@ def _entry(folder: str, name: str, status: os.stat_result | None = None) -> Entr
     """What is known of the file as it is now, or None if it must not be cached."""
     if os.name == "nt":  # Windows has no change time, so a rewritten file could look the same
         return None
-    try:
-        status = status or os.stat(os.path.join(folder, name))
-    except (OSError, ValueError):
+    status = status or status_of(os.path.join(folder, name))
+    if status is None:
         return None
     if folder not in _folders:
         _folders[folder] = _Folder(folder)

@@ -6,11 +6,18 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from cpugate.containers.installed import Package, conda_packages, module_files, python_packages
+from cpugate.containers.installed import (
+    Package,
+    conda_packages,
+    is_prefix,
+    module_files,
+    python_packages,
+)
 from cpugate.errors import ConfigError, unknown_name
 from cpugate.formats.names import is_named_like_a_library
 
@@ -40,7 +47,7 @@ class Environment:
 
     def with_dependencies(self, packages: Iterable[Package]) -> list[Package]:
         """Those that are installed. A package's code is often in one that it requires."""
-        by_name = {_key(each.name): each for each in self.packages}
+        by_name = self._by_name
         found = {_key(each.name): each for each in packages}
         for package in (pending := list(found.values())):
             for name, extra in ((_key(name), extra) for name, extra in package.requires):
@@ -50,6 +57,10 @@ class Environment:
                     found[name] = by_name[name]
                     pending.append(by_name[name])
         return pending
+
+    @cached_property
+    def _by_name(self) -> dict[str, Package]:
+        return {_key(each.name): each for each in self.packages}
 
 
 def read_environment(sites: Sequence[Path], prefix: Path) -> Environment:
@@ -73,8 +84,7 @@ def files_of(package: Package) -> Iterator[str]:
 
 
 def _is_in_project(folder: Path) -> bool:
-    is_environment = any(os.path.exists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
-    return not (is_environment or _NO_PART_OF_A_PROJECT.fullmatch(folder.name))
+    return not (is_prefix(folder) or _NO_PART_OF_A_PROJECT.fullmatch(folder.name))
 
 
 def _has_module(package: Package, name: str) -> bool:

@@ -85,6 +85,11 @@ def sites_of(python: str | Path) -> list[Path]:
     return _base_sites(Path(python))
 
 
+def is_prefix(folder: str | Path) -> bool:
+    """Whether this is the top of a virtual environment, or of one of conda's."""
+    return any(os.path.exists(os.path.join(folder, name)) for name in ("pyvenv.cfg", "conda-meta"))
+
+
 def sites_under(prefix: Path) -> list[Path]:
     found = (prefix / name for each in _SITE_PATTERNS for name in glob.glob(each, root_dir=prefix))
     return list(dict.fromkeys(path.resolve() for path in sorted(found)))

@@ -9,7 +9,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from cpugate.containers.installed import conda_packages, python_packages, read_text, sites_under
+from cpugate.containers.installed import (
+    conda_packages,
+    is_prefix,
+    python_packages,
+    read_text,
+    sites_under,
+)
 from cpugate.containers.records import (
     conda_files,
     json_metadata,
@@ -50,9 +56,8 @@ def owners_on_disk(paths: Iterable[str]) -> dict[str, Owner]:
 
 def is_environment(path: str) -> bool:
     """Whether packages are installed in this folder, or could be. It may hold no binary."""
-    marks = (os.path.join(path, name) for name in ("pyvenv.cfg", "conda-meta"))
     is_site = os.path.basename(os.path.abspath(path)) in ("site-packages", "dist-packages")
-    return is_site or any(map(os.path.exists, marks))
+    return is_site or is_prefix(path)
 
 
 def owners_in(tree: Tree, names: Iterable[str]) -> dict[str, Owner]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from cpugate._files import cause, identity, is_settled, raise_if_exhausted, same_file_key
+from cpugate._files import cause, identity, is_settled, raise_if_exhausted, same_file_key, status_of
 from cpugate._text import debug
 from cpugate.cache import facts
 from cpugate.errors import FileError
@@ -110,10 +110,7 @@ class Catalog:
         return status
 
     def _status(self, name: str) -> os.stat_result | None:
-        try:
-            return os.stat(f"{self.folder}{os.sep}{name}")
-        except (OSError, ValueError):
-            return None
+        return status_of(f"{self.folder}{os.sep}{name}")
 
 
 class Plugins:

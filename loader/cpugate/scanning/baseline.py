@@ -16,8 +16,8 @@ from cpugate.errors import ConfigError, FileError
 from cpugate.formats.names import split_suffix
 from cpugate.gate.family import family_name
 from cpugate.gate.platform_rules import need_in
-from cpugate.gate.verdict import COMPATIBLE, Reason
-from cpugate.scanning.report import VERSION, Changes, FamilyResult, Need, Report
+from cpugate.gate.verdict import COMPATIBLE
+from cpugate.scanning.report import VERSION, Changes, FamilyResult, Need, Report, reason_as_json
 
 MAX_BYTES = 1 << 30
 Json = dict[str, Any]
@@ -69,7 +69,7 @@ def against(report: Report, earlier: Needs) -> Report:
     accepted = [
         each
         for each in report.problems
-        if all((each.file, what) not in new_problems for what in _of_problem(_as_json(each)))
+        if all((each.file, what) not in new_problems for what in _of_problem(reason_as_json(each)))
     ]
     changes = Changes(_to_list(came, now), _to_list(went, earlier), frozenset(accepted))
     return replace(report, families=tuple(map(accepting, report.families)), changes=changes)
@@ -137,10 +137,6 @@ def _own_features(part: Json) -> set[str]:
 def _of_problem(problem: Json) -> list[str]:
     code = problem["code"] if problem["file"] else problem["message"]
     return [f"{code} {name}" for name in problem["features"]] or [code]
-
-
-def _as_json(reason: Reason) -> Json:
-    return {name: getattr(reason, name) for name in ("code", "message", "file", "features")}
 
 
 def _package(file: Json) -> str:

@@ -299,7 +299,13 @@ def _verdict(library: Library, target: str, verdict: Verdict) -> dict[str, Any]:
 
 
 def _reasons(reasons: Iterable[Reason]) -> list[dict[str, Any]]:
-    return [
-        {"code": r.code, "message": r.message, "file": r.file or None, "features": list(r.features)}
-        for r in reasons
-    ]
+    return list(map(reason_as_json, reasons))
+
+
+def reason_as_json(reason: Reason) -> dict[str, Any]:
+    return {
+        "code": reason.code,
+        "message": reason.message,
+        "file": reason.file or None,
+        "features": list(reason.features),
+    }

@@ -116,6 +116,11 @@ def changes(report: Report) -> list[str]:
     return found or ["no need came or went since the baseline"]
 
 
+def needs_summary(report: Report) -> list[str]:
+    """The oldest CPUs, and what has changed since a baseline."""
+    return [*packages_oldest_cpus(report), *oldest_cpus(report), *changes(report)]
+
+
 def top_folder(sites: Sequence[Path]) -> Callable[[str], str]:
     """What a file is imported as, roughly: the first name in its path below one of `sites`."""
 

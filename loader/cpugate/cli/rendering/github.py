@@ -66,6 +66,5 @@ def _markdown(report: Report, notes: list[Note]) -> str:
     lines.append("")
     for level, title, _, details in notes:
         lines.append(f"- **{level}: {_plain(title)}**<br>{'<br>'.join(map(_plain, details))}")
-    oldest = [*findings.packages_oldest_cpus(report), *findings.oldest_cpus(report)]
-    lines += [f"- {_plain(line)}" for line in oldest + findings.changes(report)]
+    lines += [f"- {_plain(line)}" for line in findings.needs_summary(report)]
     return "\n".join(lines) + "\n\n"

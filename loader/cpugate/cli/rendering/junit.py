@@ -34,8 +34,7 @@ def as_xml(report: Report) -> str:
         _case(suite, f"{problem.code} {problem.file}", INCOMPATIBLE, [findings.cited(problem)])
     if not (report.families or report.may_be_empty):
         _case(suite, "no-binary", UNKNOWN, ["no binary was found"])
-    oldest = [*findings.packages_oldest_cpus(report), *findings.oldest_cpus(report)]
-    if lines := oldest + findings.changes(report):
+    if lines := findings.needs_summary(report):
         SubElement(suite, "system-out").text = "\n".join(map(printable, lines))
     if warnings := findings.warnings(report):
         lines = [f"warning: {findings.cited(warning)}" for warning in warnings]

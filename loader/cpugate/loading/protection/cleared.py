@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 
-from cpugate._files import identity, is_settled
+from cpugate._files import identity, is_settled, status_of
 from cpugate.cache import files
 from cpugate.loading.protection.opened import is_open
 
@@ -31,7 +31,7 @@ class Grounds:
     def note(self, path: str) -> Identity | None:
         """Call this before reading `path`, so that a change during the reading shows later."""
         if path not in self.paths:
-            status = _status(path)
+            status = status_of(path)
             self.paths[path] = status and identity(status)
             if status and not is_settled(status):
                 self.unsettled.add(path)
@@ -42,7 +42,7 @@ def is_cleared(key: str) -> bool:
     entry = files.load(key, FOLDER) if os.name != "nt" else {}
     if entry.get("key") != key:
         return False
-    statuses = ((_status(path), then) for path, then in entry["paths"].items())
+    statuses = ((status_of(path), then) for path, then in entry["paths"].items())
     is_unchanged = all((now and identity(now)) == then for now, then in statuses)
     return is_unchanged and all(map(is_open, entry["open"]))
 
@@ -51,10 +51,3 @@ def clear(key: str, grounds: Grounds) -> None:
     if grounds.are_lasting and not grounds.unsettled:
         entry = {"key": key, "paths": grounds.paths, "open": grounds.open_names}
         files.store(key, entry, FOLDER, MAX_FILES)
-
-
-def _status(path: str) -> os.stat_result | None:
-    try:
-        return os.stat(path)
-    except (OSError, ValueError):
-        return None

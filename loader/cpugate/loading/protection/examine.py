@@ -7,12 +7,12 @@ import sys
 
 from cpugate._files import Identity
 from cpugate._text import debug
-from cpugate.cache.audits import read_audited
+from cpugate.cache.audits import is_lasting, read_audited
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Binary
 from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import DiskSearch
-from cpugate.formats.library import ELF, FAILED, MISSING_EXTRA, Library
+from cpugate.formats.library import ELF, Library
 from cpugate.formats.read import read_file
 from cpugate.gate.hazards import Hazard, hazards
 from cpugate.gate.judge import judge, slice_for
@@ -57,7 +57,7 @@ class Examination(DiskSearch):
     def read(self, path: str, from_system: bool) -> tuple[Library, ...]:
         key = path, self.grounds.note(path), from_system
         facts = self._known.get(key) or super().read(path, from_system)
-        if not all(map(self._is_lasting, facts)):
+        if not all(map(is_lasting, facts)):
             self.grounds.are_lasting = False
         elif path not in self.grounds.unsettled:
             self._known[key] = facts
@@ -73,12 +73,6 @@ class Examination(DiskSearch):
 
     def _audited(self, path: str) -> tuple[Library, ...]:
         return read_audited(path, [self._target]) if self._has_audit else read_file(path)
-
-    @staticmethod
-    def _is_lasting(library: Library) -> bool:
-        """A read error, or a lack of memory, may not happen again."""
-        cause = library.inference.cause if library.inference else ""
-        return not library.damage and cause not in (FAILED, MISSING_EXTRA)
 
     def _without_open_dependencies(self, library: Library) -> Library:
         """The loader reuses an open library of that name, whatever file a search would find."""

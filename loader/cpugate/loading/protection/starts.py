@@ -9,11 +9,12 @@ from __future__ import annotations
 from cpugate._files import open_regular
 from cpugate._region import Region
 from cpugate.audit.inference import image_of
+from cpugate.audit.roots import JNI_ENTRY, MODULE_ENTRIES
 from cpugate.dependencies.closure import Binary
 from cpugate.formats.library import MACH_O, PE
 
 _PYTHON_ENTRY = "PyInit_"
-_RUNTIME_ENTRIES = (_PYTHON_ENTRY, "JNI_OnLoad", "napi_register_module_v")
+_RUNTIME_ENTRIES = (*MODULE_ENTRIES, JNI_ENTRY)
 
 
 def never_called(binary: Binary, firsts: set[str], module: str) -> set[str]:
