@@ -32,8 +32,8 @@ class Environment:
     def named(self, text: str) -> list[Package]:
         """By a package's own name, with any extras, or else by that of a module."""
         name, _, extras = text.removesuffix("]").partition("[")
-        found = [each for each in self.packages if _key(each.name) == _key(name)]
-        found = found or [each for each in self.packages if _has_module(each, name)]
+        own = self._by_name.get(_key(name))
+        found = [own] if own else [each for each in self.packages if _has_module(each, name)]
         unlisted = ((site, module_files(site, name)) for site in self.sites)
         found = found or [Package(name, "", "", s, tuple(files)) for s, files in unlisted if files]
         if not found:
@@ -43,7 +43,7 @@ class Environment:
             )
         wanted = {_key(each.strip()) for each in extras.split(",")}
         more = {_key(n) for each in found for n, extra in each.requires if _key(extra) in wanted}
-        return found + [each for each in self.packages if _key(each.name) in more]
+        return found + [each for key, each in self._by_name.items() if key in more]
 
     def with_dependencies(self, packages: Iterable[Package]) -> list[Package]:
         """Those that are installed. A package's code is often in one that it requires."""

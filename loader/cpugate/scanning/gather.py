@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 
-from cpugate._files import same_file_key
+from cpugate._files import same_file_key, status_of
 from cpugate.containers.owners import is_environment, owners_on_disk
 from cpugate.containers.tree import Tree
 from cpugate.cpu.target import Target
@@ -162,10 +162,8 @@ def _tree_search(tree: Tree, files: Mapping[str, Facts], read: Reader) -> TreeSe
 
 
 def _inode(path: str) -> object:
-    try:
-        return same_file_key(os.stat(path), path)
-    except OSError:
-        return path
+    status = status_of(path)
+    return same_file_key(status, path) if status else path
 
 
 def _empty_folders(selection: Selection, groups: Sequence[Group]) -> tuple[Reason, ...]:
