@@ -177,6 +177,7 @@ def test_stale_builds_leave_the_build_folder_and_the_destination(source):
 set_target_properties(_core PROPERTIES PREFIX "")
 cpugate_add_builds(_core PYTHON_MODULE DESTINATION pkg TARGETS x86-64 x86-64-v3)"""
     write_files(source, {"CMakeLists.txt": HEAD + lines, "core.c": "void PyInit__core(void) {}"})
+    moment = os.path.getmtime(source / "core.c")  # as if all rounds were built within a second
     for targets, expected in (
         ("", ["_core.so", "_core.x86-64-v3.so", "_core.x86-64.so"]),
         ("x86-64", ["_core.so", "_core.x86-64.so"]),
@@ -184,6 +185,7 @@ cpugate_add_builds(_core PYTHON_MODULE DESTINATION pkg TARGETS x86-64 x86-64-v3)
     ):
         configure(source, env={"CPUGATE_TARGETS": targets})
         run(tool("cmake"), "--build", "build")
+        os.utime("build/_core.so", (moment, moment))
         run(tool("cmake"), "--install", "build", "--prefix", "the site")
         for folder in ("build", "the site/pkg"):
             assert sorted(name for name in os.listdir(folder) if name.endswith(".so")) == expected

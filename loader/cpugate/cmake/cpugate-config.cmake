@@ -85,17 +85,23 @@ function(_cpugate_add_builds library)
     set(chooser "$<TARGET_FILE_NAME:${library}>")
     list(APPEND keep "--keep=${chooser}")
     set(write_chooser COMMAND ${helper} chooser ${compiler} ${builds} "--keep=${chooser}")
-    if(arg_DESTINATION)
-      install(PROGRAMS "${folder}/${chooser}" DESTINATION "${arg_DESTINATION}")
-    endif()
   endif()
   # Remove builds for CPUs that are no longer targets, or they would be shipped and might be chosen.
   add_custom_target("${library}.finish" ALL VERBATIM ${write_chooser}
     COMMAND ${helper} prune "--folder=${folder}" ${keep})
   add_dependencies("${library}.finish" ${shared})
   if(arg_DESTINATION)
+    # CMake skips a file whose time is within a second of the installed one's. An old chooser could
+    # then outlive the builds that it lists, so always copy these files.
+    install(CODE [[
+      set(_cpugate_install_always "$ENV{CMAKE_INSTALL_ALWAYS}")
+      set(ENV{CMAKE_INSTALL_ALWAYS} 1)]])
+    if(write_chooser)
+      install(PROGRAMS "${folder}/${chooser}" DESTINATION "${arg_DESTINATION}")
+    endif()
     install(TARGETS ${shared}
       LIBRARY DESTINATION "${arg_DESTINATION}" RUNTIME DESTINATION "${arg_DESTINATION}")
+    install(CODE [[set(ENV{CMAKE_INSTALL_ALWAYS} "${_cpugate_install_always}")]])
     _cpugate_prune_on_install("${helper};prune;${keep}" "${arg_DESTINATION}")
   endif()
 endfunction()
