@@ -36,9 +36,9 @@ def is_settled(status: os.stat_result) -> bool:
     return abs(time.time_ns() - changed) > tick
 
 
-def same_file_key(status: os.stat_result, path: str) -> object:
+def same_file_key(status: os.stat_result | None, path: str) -> object:
     """Equal for all links to one file. Some file systems give every file the inode 0."""
-    return status.st_dev, status.st_ino or path
+    return (status.st_dev, status.st_ino or path) if status else path
 
 
 def cause(error: BaseException) -> str:

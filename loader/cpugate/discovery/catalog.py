@@ -97,7 +97,7 @@ class Catalog:
         found: dict[object, tuple[str, os.stat_result | None]] = {}
         for name in names:
             status = self._remember(name)
-            key = same_file_key(status, name) if status else name
+            key = same_file_key(status, name)
             if key not in found or os.path.islink(os.path.join(self.folder, found[key][0])):
                 found[key] = name, status
         return list(found.values())

@@ -162,8 +162,7 @@ def _tree_search(tree: Tree, files: Mapping[str, Facts], read: Reader) -> TreeSe
 
 
 def _inode(path: str) -> object:
-    status = status_of(path)
-    return same_file_key(status, path) if status else path
+    return same_file_key(status_of(path), path)
 
 
 def _empty_folders(selection: Selection, groups: Sequence[Group]) -> tuple[Reason, ...]:
