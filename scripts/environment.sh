@@ -1,8 +1,10 @@
 # Sourced by the other scripts. It moves to the checkout's root.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+constraints=scripts/constraints.txt
 
 # install FOLDER PIP_ARGUMENT...: installs into that virtual environment, and enters it.
+# Versions are those of the file that $constraints names.
 install() {
     local folder=$1 python=${PYTHON:-python3}
     shift
@@ -13,5 +15,8 @@ install() {
     fi
     . "$folder/bin/activate"
     echo "Installing into $folder ..." >&2
-    pip install --quiet --disable-pip-version-check "$@"
+    # Each script installs cpugate again, which compiles the same C.
+    local compiler=${CC:-cc}
+    ! command -v ccache > /dev/null || compiler="ccache $compiler"
+    CC=$compiler pip install --quiet --disable-pip-version-check --constraint "$constraints" "$@"
 }

@@ -10,6 +10,7 @@ import time
 from cpugate.errors import FileError, IncompatibleError
 
 MAX_SETTINGS_BYTES = 1 << 20
+_MAX_CAUSE_LENGTH = 300  # a parser's message may quote the file
 Identity = tuple[int, int, int, int, int]
 # Time stamp resolution, for file systems with and without fractions of a second.
 _FINE_TICK_NS, _COARSE_TICK_NS = 20_000_000, 2_000_000_000
@@ -32,7 +33,8 @@ def identity(status: os.stat_result) -> Identity:
 def is_settled(status: os.stat_result) -> bool:
     """Whether the last change is over one clock tick old, so that the next alters `identity`."""
     changed = status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns
-    tick = _FINE_TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS
+    has_fraction = changed % 1_000_000_000 != 0
+    tick = _FINE_TICK_NS if has_fraction else _COARSE_TICK_NS
     return abs(time.time_ns() - changed) > tick
 
 
@@ -57,7 +59,8 @@ def raise_if_exhausted(error: BaseException) -> None:
 
 def damage(error: Exception) -> str:
     """The message for a parse failure. Third-party parsers raise any exception on bad input."""
-    return ("" if isinstance(error, FileError | OSError) else "damaged: ") + cause(error)[:300]
+    text = cause(error)[:_MAX_CAUSE_LENGTH]
+    return text if isinstance(error, FileError | OSError) else f"damaged: {text}"
 
 
 def open_regular(path: str) -> io.FileIO:

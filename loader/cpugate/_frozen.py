@@ -16,7 +16,10 @@ else:
 
 @dataclass_transform(frozen_default=True)
 class Frozen:
-    """A value whose fields are its class's annotations. Each field must be hashable too."""
+    """A value whose fields are its class's annotations. Each field must be hashable too.
+
+    A field that the class assigns has that default.
+    """
 
     if TYPE_CHECKING:
         _fields: ClassVar[tuple[str, ...]]
@@ -28,19 +31,20 @@ class Frozen:
         cls._required = frozenset(name for name in cls._fields if not hasattr(cls, name))
 
     def __init__(self, *values: object, **named: object) -> None:
-        given = self.__dict__
-        given.update(zip(self._fields, values, strict=False), **named)
-        is_plain = not named and len(self._required) <= len(values) <= len(self._fields)
-        if not is_plain and (
-            len(given) != len(values) + len(named)
-            or not self._required <= given.keys()
-            or (named and named.keys() - self._fields)
-        ):
-            raise TypeError(f"{type(self).__name__} takes ({', '.join(self._fields)})")
+        self.__dict__.update(zip(self._fields, values, strict=False), **named)
+        # Most values are made by position alone, and then their number is all there is to check.
+        if named or not len(self._required) <= len(values) <= len(self._fields):
+            self._check_arguments(len(values) + len(named))
         self._validate()
 
+    def _check_arguments(self, count: int) -> None:
+        given = self.__dict__.keys()
+        has_repeated_or_surplus = len(given) != count
+        if has_repeated_or_surplus or not given >= self._required or given - self._fields:
+            raise TypeError(f"{type(self).__name__} takes ({', '.join(self._fields)})")
+
     def _validate(self) -> None:
-        """Subclasses refuse impossible values here."""
+        """Subclasses refuse impossible values here. To normalise a field, set it in `__dict__`."""
 
     def _values(self) -> tuple[Any, ...]:
         return tuple([getattr(self, name) for name in self._fields])

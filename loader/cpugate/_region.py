@@ -6,7 +6,7 @@ import io
 import os
 
 from cpugate._frozen import Frozen
-from cpugate.errors import FileError
+from cpugate.errors import CutShortError, FileError
 
 MAX_NAME_BYTES = 65536
 
@@ -28,6 +28,13 @@ class Region(Frozen):
                 f"truncated or damaged: {what} ends at byte {offset + size} of {self.size}"
             )
         return Region(self.file, self.start + offset, size)
+
+    def require_segment(self, offset: int, size: int) -> None:
+        """Raise CutShortError unless the region holds all of a segment that the loader maps."""
+        try:
+            self.part(offset, size, "a segment")
+        except FileError as error:
+            raise CutShortError(str(error)) from None
 
     def read(self, offset: int, size: int, what: str = "a table") -> bytes:
         """Read exactly `size` bytes, or raise FileError."""

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 
 def printable(text: str) -> str:
     """Escape newlines and control characters, so that a file's text can't control a terminal."""
@@ -33,6 +37,19 @@ def debug(message: str) -> None:
     logger.debug("%s", printable(message))
 
 
+def some_of(names: Sequence[str], most: int) -> str:
+    """The first few, as in "avx2, fma and 3 more"."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def counted(number: int, singular: str, plural: str = "") -> str:
+    """As in "1 family" and "2 families"."""
+    if number == 1:
+        return f"1 {singular}"
+    return f"{number} {plural or singular + 's'}"
+
+
 def dotted(version: tuple[int, ...]) -> str:
     return ".".join(map(str, version))
 
@@ -43,3 +60,23 @@ def parse_version(text: str) -> tuple[int, ...]:
     if all(part.isdecimal() and len(part) < 10 for part in parts):
         return tuple(map(int, parts))
     return ()
+
+
+def plugin_packages(entry_points: str) -> list[str]:
+    """The module of each `name = module:attribute [extra]` in our group of an entry_points.txt.
+
+    The format is that of PyPA's "Entry points specification".
+    """
+    group = "cpugate.plugins"
+    if group not in entry_points:
+        return []
+    modules = []
+    section = ""
+    for line in map(str.strip, entry_points.splitlines()):
+        if line.startswith("["):
+            section = line.strip("[]")
+        elif section == group and line and not line.startswith(("#", ";")):
+            _, _, value = line.partition("=")
+            reference, _, _extras = value.partition("[")
+            modules.append(reference.partition(":")[0].strip())
+    return modules

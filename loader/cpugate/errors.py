@@ -39,6 +39,10 @@ class FileError(Error):
     """A file is unreadable, damaged or past a limit."""
 
 
+class CutShortError(FileError):
+    """A segment lies past the end of its file, so that loading the file would be SIGBUS."""
+
+
 class BuildError(Error):
     """A build failed, or its result needs more than its target."""
 
@@ -48,4 +52,5 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     import difflib
 
     nearest = difflib.get_close_matches(name[:100].lower(), sorted(known), n=1)
-    return f"unknown {kind} {name!r}" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
+    message = f"unknown {kind} {name!r}"
+    return f"{message}; did you mean {nearest[0]!r}?" if nearest else message

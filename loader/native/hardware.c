@@ -53,14 +53,17 @@
 #endif
 
 static PyObject *cpuid(PyObject *Py_UNUSED(module), PyObject *args) {
-    unsigned leaf, subleaf, r[4] = {0};
-    if (!PyArg_ParseTuple(args, "II", &leaf, &subleaf)) return NULL;
+    unsigned leaf, subleaf;
+    unsigned registers[4] = {0}; /* EAX, EBX, ECX, EDX */
+    if (!PyArg_ParseTuple(args, "II", &leaf, &subleaf)) {
+        return NULL;
+    }
 #if defined(X86) && defined(_MSC_VER)
-    __cpuidex((int *)r, (int)leaf, (int)subleaf);
+    __cpuidex((int *)registers, (int)leaf, (int)subleaf);
 #elif defined(X86)
-    __cpuid_count(leaf, subleaf, r[0], r[1], r[2], r[3]);
+    __cpuid_count(leaf, subleaf, registers[0], registers[1], registers[2], registers[3]);
 #endif
-    return Py_BuildValue("IIII", r[0], r[1], r[2], r[3]);
+    return Py_BuildValue("IIII", registers[0], registers[1], registers[2], registers[3]);
 }
 
 /* Faults unless CPUID reports OSXSAVE. */
@@ -78,7 +81,9 @@ static PyObject *xgetbv(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) 
 
 static PyObject *hwcaps(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
 #ifdef __linux__
-    enum { HWCAP3_KEY = 29 }; /* AT_HWCAP3, which older C libraries don't name */
+    enum {
+        HWCAP3_KEY = 29
+    }; /* AT_HWCAP3, which older C libraries don't name */
     const char *platform = (const char *)getauxval(AT_PLATFORM);
     return Py_BuildValue("kksk", getauxval(AT_HWCAP), getauxval(AT_HWCAP2),
                          platform ? platform : "", getauxval(HWCAP3_KEY));
@@ -90,29 +95,42 @@ static PyObject *hwcaps(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) 
 static PyObject *sve_bits(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     long bits = 0;
 #if defined(__linux__) && defined(__aarch64__)
-    enum { GET_VECTOR_LENGTH = 51, LENGTH_MASK = 0xffff };
+    enum {
+        GET_VECTOR_LENGTH = 51,
+        LENGTH_MASK = 0xffff
+    };
     int answer = prctl(GET_VECTOR_LENGTH, 0, 0, 0, 0);
-    if (answer > 0) bits = 8L * (answer & LENGTH_MASK);
+    if (answer > 0) {
+        bits = 8L * (answer & LENGTH_MASK);
+    }
 #endif
     return PyLong_FromLong(bits);
 }
 
 static PyObject *sysctl_number(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
-    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    if (!PyArg_ParseTuple(args, "s", &name)) {
+        return NULL;
+    }
 #ifdef __APPLE__
     int value = 0;
     size_t size = sizeof value;
-    if (sysctlbyname(name, &value, &size, NULL, 0) == 0) return PyLong_FromLong(value);
+    if (sysctlbyname(name, &value, &size, NULL, 0) == 0) {
+        return PyLong_FromLong(value);
+    }
 #endif
     Py_RETURN_NONE;
 }
 
 static PyObject *processor_feature(PyObject *Py_UNUSED(module), PyObject *args) {
     unsigned number;
-    if (!PyArg_ParseTuple(args, "I", &number)) return NULL;
+    if (!PyArg_ParseTuple(args, "I", &number)) {
+        return NULL;
+    }
 #ifdef _WIN32
-    if (IsProcessorFeaturePresent(number)) Py_RETURN_TRUE;
+    if (IsProcessorFeaturePresent(number)) {
+        Py_RETURN_TRUE;
+    }
 #endif
     Py_RETURN_FALSE;
 }
@@ -130,9 +148,13 @@ static PyObject *page_size(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args
 /* Linux kills a process that touches the AMX tiles without having asked. */
 static PyObject *request_amx(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
 #if defined(__linux__) && defined(__x86_64__)
-    enum { REQUEST_STATE_PERMISSION = 0x1023, TILE_DATA = 18 };
-    if (syscall(SYS_arch_prctl, REQUEST_STATE_PERMISSION, TILE_DATA))
+    enum {
+        REQUEST_STATE_PERMISSION = 0x1023,
+        TILE_DATA = 18
+    };
+    if (syscall(SYS_arch_prctl, REQUEST_STATE_PERMISSION, TILE_DATA)) {
         return PyErr_SetFromErrno(PyExc_OSError);
+    }
 #endif
     Py_RETURN_NONE;
 }
@@ -149,6 +171,7 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
+/* A 64-bit member is aligned to 4 bytes on i386, and to 8 on most others. */
 struct alignment_probe {
     char byte;
     int64_t widest;
@@ -159,5 +182,6 @@ int add_hardware(PyObject *module) {
            PyModule_AddStringConstant(module, "ISA", ISA) ||
            PyModule_AddStringConstant(module, "FLOAT_ABI", FLOAT_ABI) ||
            PyModule_AddIntConstant(module, "POINTER_SIZE", sizeof(void *)) ||
-           PyModule_AddIntConstant(module, "WIDEST_ALIGNMENT", offsetof(struct alignment_probe, widest));
+           PyModule_AddIntConstant(module, "WIDEST_ALIGNMENT",
+                                   offsetof(struct alignment_probe, widest));
 }

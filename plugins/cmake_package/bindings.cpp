@@ -9,9 +9,13 @@ namespace nb = nanobind;
 
 struct Grid {
     explicit Grid(int points) : side(points) {
-        if (side < 1) throw nb::value_error("side must be positive");
+        if (side < 1) {
+            throw nb::value_error("side must be positive");
+        }
     }
-    double area(int steps) const { return 9.0 * count_inside(side, steps) / side / side; }
+    double area(int steps) const {
+        return 9.0 * count_inside(side, steps) / side / side;
+    }
     int side;
 };
 

@@ -18,10 +18,12 @@ struct Affine {
 CPUGATE_STRUCT(Affine, scale, zero);
 
 void check(Affine map) {
-    if (!(map.scale > 0) || std::isinf(map.scale))
+    if (!(map.scale > 0) || std::isinf(map.scale)) {
         throw std::invalid_argument("scale must be positive and finite");
-    if (map.zero < -128 || map.zero > 127)
+    }
+    if (map.zero < -128 || map.zero > 127) {
         throw std::invalid_argument("zero must lie between -128 and 127");
+    }
 }
 
 // Rounds half away from zero, and saturates. NaN becomes the zero point.
@@ -32,44 +34,56 @@ void quantise(array<const float> x, Affine map, result<int8_t> q) {
         // Clamped as bits: compilers won't vectorise a comparison of floats, which may trap.
         int32_t bits;
         std::memcpy(&bits, &steps, sizeof bits);
-        constexpr int32_t infinity = 0x7f800000, limit = 0x43800000;  // 256.0f
+        constexpr int32_t infinity = 0x7f800000;
+        constexpr int32_t limit = 0x43800000; // 256.0f
         int32_t size = bits & INT32_MAX;
-        size = std::min(size, limit) & -static_cast<int32_t>(size <= infinity);
+        int32_t unless_nan = -static_cast<int32_t>(size <= infinity); // all ones, or zero for NaN
+        size = std::min(size, limit) & unless_nan;
         std::memcpy(&steps, &size, sizeof steps);
         int32_t rounded = (static_cast<int32_t>(2 * steps) + 1) >> 1;
-        q[i] = static_cast<int8_t>(std::clamp((bits < 0 ? -rounded : rounded) + map.zero, -128, 127));
+        int32_t with_sign = bits < 0 ? -rounded : rounded;
+        q[i] = static_cast<int8_t>(std::clamp(with_sign + map.zero, -128, 127));
     }
 }
 
 void dequantise(array<const int8_t> q, Affine map, result<float> x) {
     check(map);
-    for (int64_t i = 0; i < q.size(); i++) x[i] = static_cast<float>(q[i] - map.zero) * map.scale;
+    for (int64_t i = 0; i < q.size(); i++) {
+        x[i] = static_cast<float>(q[i] - map.zero) * map.scale;
+    }
 }
 
 // The sum of `Product` over pairs of bytes.
 template <class Byte, int32_t Product(Byte, Byte)> struct Dot {
     int64_t operator()(array<const Byte> a, array<const Byte> b) const {
-        constexpr int64_t block = 1 << 16;  // the sum of this many products fits in 32 bits
+        constexpr int64_t block = 1 << 16; // the sum of this many products fits in 32 bits
         int64_t total = 0;
         for (int64_t start = 0; start < a.size(); start += block) {
             int32_t sum = 0;
-            for (int64_t i = start, end = std::min(start + block, a.size()); i < end; i++)
+            int64_t end = std::min(start + block, a.size());
+            for (int64_t i = start; i < end; i++) {
                 sum += Product(a[i], b[i]);
+            }
             total += sum;
         }
         return total;
     }
 };
 
-int32_t of_bytes(int8_t a, int8_t b) { return a * b; }
+int32_t of_bytes(int8_t a, int8_t b) {
+    return a * b;
+}
 
-int16_t nibble(int bits) { return static_cast<int16_t>(((bits & 15) ^ 8) - 8); }
+// The low four bits, as a signed number.
+int16_t nibble(int bits) {
+    return static_cast<int16_t>(((bits & 15) ^ 8) - 8);
+}
 
 int32_t of_nibbles(uint8_t a, uint8_t b) {
     return static_cast<int16_t>(nibble(a) * nibble(b) + nibble(a >> 4) * nibble(b >> 4));
 }
 
-}  // namespace
+} // namespace
 
 #define AFFINE "struct{f32 scale, i32 zero}"
 #define NIBBLES "qa(qi4x2 p=u8)"

@@ -1,15 +1,22 @@
 #include <cpugate/plugin.h>
 
 static int count(cpugate_call *call) {
-    const uint8_t *text = call->arguments[0].array.data, wanted = call->arguments[1].u8;
-    int64_t length = call->arguments[0].array.length, total = 0, i = 0;
+    const uint8_t *text = call->arguments[0].array.data;
+    const uint8_t wanted = call->arguments[1].u8;
+    int64_t length = call->arguments[0].array.length;
+    int64_t total = 0;
+    int64_t i = 0;
     /* A count in one byte lets the compiler use every lane of a vector. */
     for (; i + 128 <= length; i += 128) {
         uint8_t found = 0;
-        for (int j = 0; j < 128; j++) found += text[i + j] == wanted;
+        for (int j = 0; j < 128; j++) {
+            found += text[i + j] == wanted;
+        }
         total += found;
     }
-    for (; i < length; i++) total += text[i] == wanted;
+    for (; i < length; i++) {
+        total += text[i] == wanted;
+    }
     call->result.i64 = total;
     return CPUGATE_OK;
 }
@@ -17,7 +24,9 @@ static int count(cpugate_call *call) {
 static int upper(cpugate_call *call) {
     uint8_t *text = call->arguments[0].array.data;
     int64_t length = call->arguments[0].array.length;
-    for (int64_t i = 0; i < length; i++) text[i] -= text[i] >= 'a' && text[i] <= 'z' ? 32 : 0;
+    for (int64_t i = 0; i < length; i++) {
+        text[i] -= text[i] >= 'a' && text[i] <= 'z' ? 32 : 0;
+    }
     return CPUGATE_OK;
 }
 

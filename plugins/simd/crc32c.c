@@ -12,7 +12,7 @@
 static uint32_t tables[8][256];
 
 static uint32_t add_byte(uint32_t crc, uint8_t byte) {
-    return tables[0][(crc ^ byte) & 255] ^ crc >> 8;
+    return tables[0][(crc ^ byte) & 255] ^ (crc >> 8);
 }
 
 static uint32_t add_word(uint32_t crc, const uint8_t *p) {
@@ -26,7 +26,9 @@ static uint32_t add_word(uint32_t crc, const uint8_t *p) {
 #else
     word ^= crc;
     crc = 0;
-    for (int k = 0; k < 8; k++) crc ^= tables[7 - k][word >> 8 * k & 255];
+    for (int k = 0; k < 8; k++) {
+        crc ^= tables[7 - k][(word >> (8 * k)) & 255];
+    }
     return crc;
 #endif
 }
@@ -34,17 +36,26 @@ static uint32_t add_word(uint32_t crc, const uint8_t *p) {
 void simd_crc32c_prepare(void) {
     for (uint32_t byte = 0; byte < 256; byte++) {
         uint32_t crc = byte;
-        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? CASTAGNOLI : 0);
+        for (int bit = 0; bit < 8; bit++) {
+            crc = (crc >> 1) ^ ((crc & 1) ? CASTAGNOLI : 0);
+        }
         tables[0][byte] = crc;
     }
-    for (int k = 1; k < 8; k++)
-        for (int byte = 0; byte < 256; byte++) tables[k][byte] = add_byte(tables[k - 1][byte], 0);
+    for (int k = 1; k < 8; k++) {
+        for (int byte = 0; byte < 256; byte++) {
+            tables[k][byte] = add_byte(tables[k - 1][byte], 0);
+        }
+    }
 }
 
 uint32_t simd_crc32c(const uint8_t *data, size_t n, uint32_t seed) {
     uint32_t crc = ~seed;
     size_t i = 0;
-    for (; i + 8 <= n; i += 8) crc = add_word(crc, data + i);
-    for (; i < n; i++) crc = add_byte(crc, data[i]);
+    for (; i + 8 <= n; i += 8) {
+        crc = add_word(crc, data + i);
+    }
+    for (; i < n; i++) {
+        crc = add_byte(crc, data[i]);
+    }
     return ~crc;
 }

@@ -2,14 +2,16 @@
 
 #include "kernels.h"
 
-/* Each `count_vectors` counts the differing bits of `n` bytes, a multiple of STRIDE. */
+/* Each `count_vectors` counts the differing bits of `n` bytes, a multiple of STRIDE.
+ * On x86, a shuffle looks up the number of ones in each half of a byte, in `ones_in`. */
 
 #if defined(__AVX512BW__)
 #include <immintrin.h>
 #define STRIDE 64
 static uint64_t count_vectors(const uint8_t *a, const uint8_t *b, size_t n) {
     const __m512i ones_in = _mm512_set4_epi32(0x04030302, 0x03020201, 0x03020201, 0x02010100);
-    const __m512i nibble = _mm512_set1_epi8(15), zero = _mm512_setzero_si512();
+    const __m512i nibble = _mm512_set1_epi8(15);
+    const __m512i zero = _mm512_setzero_si512();
     __m512i sums = zero;
     for (size_t i = 0; i < n; i += STRIDE) {
         __m512i x = _mm512_xor_si512(_mm512_loadu_si512(a + i), _mm512_loadu_si512(b + i));
@@ -25,9 +27,10 @@ static uint64_t count_vectors(const uint8_t *a, const uint8_t *b, size_t n) {
 #include <immintrin.h>
 #define STRIDE 32
 static uint64_t count_vectors(const uint8_t *a, const uint8_t *b, size_t n) {
-    const __m256i ones_in = _mm256_broadcastsi128_si256(
-        _mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
-    const __m256i nibble = _mm256_set1_epi8(15), zero = _mm256_setzero_si256();
+    const __m256i ones_in =
+        _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+    const __m256i nibble = _mm256_set1_epi8(15);
+    const __m256i zero = _mm256_setzero_si256();
     __m256i sums = zero;
     for (size_t i = 0; i < n; i += STRIDE) {
         __m256i x = _mm256_xor_si256(_mm256_loadu_si256((const __m256i *)(a + i)),
@@ -62,8 +65,9 @@ static uint64_t count_vectors(const uint8_t *a, const uint8_t *b, size_t n) {
     uint64x2_t sums = vdupq_n_u64(0);
     for (size_t i = 0; i < n; i += STRIDE) {
         uint8x16_t ones = vdupq_n_u8(0);
-        for (size_t at = i; at < i + STRIDE; at += 16)
+        for (size_t at = i; at < i + STRIDE; at += 16) {
             ones = vaddq_u8(ones, vcntq_u8(veorq_u8(vld1q_u8(a + at), vld1q_u8(b + at))));
+        }
 #ifdef __ARM_FEATURE_DOTPROD
         sums = vpadalq_u32(sums, vdotq_u32(vdupq_n_u32(0), ones, vdupq_n_u8(1)));
 #else
@@ -78,8 +82,9 @@ static uint64_t count_vectors(const uint8_t *a, const uint8_t *b, size_t n) {
 #define STRIDE 16
 static uint64_t count_vectors(const uint8_t *a, const uint8_t *b, size_t n) {
     __vector unsigned long long sums = {0, 0};
-    for (size_t i = 0; i < n; i += STRIDE)
+    for (size_t i = 0; i < n; i += STRIDE) {
         sums += vec_popcnt((__vector unsigned long long)(vec_xl(0, a + i) ^ vec_xl(0, b + i)));
+    }
     return sums[0] + sums[1];
 }
 #endif
@@ -88,9 +93,11 @@ static uint64_t count_ones(uint64_t x) {
 #ifdef __POPCNT__
     return (uint64_t)__builtin_popcountll(x);
 #else
-    x -= x >> 1 & 0x5555555555555555u;
-    x = (x & 0x3333333333333333u) + (x >> 2 & 0x3333333333333333u);
-    return ((x + (x >> 4)) & 0x0f0f0f0f0f0f0f0fu) * 0x0101010101010101u >> 56;
+    /* Sum the bits in pairs, then in fours, then in bytes, and add up the bytes. */
+    x -= (x >> 1) & 0x5555555555555555u;
+    x = (x & 0x3333333333333333u) + ((x >> 2) & 0x3333333333333333u);
+    x = (x + (x >> 4)) & 0x0f0f0f0f0f0f0f0fu;
+    return (x * 0x0101010101010101u) >> 56;
 #endif
 }
 
@@ -107,6 +114,8 @@ uint64_t simd_hamming(const uint8_t *a, const uint8_t *b, size_t n) {
         memcpy(&y, b + i, 8);
         count += count_ones(x ^ y);
     }
-    for (; i < n; i++) count += count_ones(a[i] ^ b[i]);
+    for (; i < n; i++) {
+        count += count_ones(a[i] ^ b[i]);
+    }
     return count;
 }

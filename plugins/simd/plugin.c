@@ -3,30 +3,36 @@
 #include "kernels.h"
 
 static int dot(cpugate_call *call) {
-    cpugate_array a = call->arguments[0].array, b = call->arguments[1].array;
+    cpugate_array a = call->arguments[0].array;
+    cpugate_array b = call->arguments[1].array;
     call->result.f32 = simd_dot(a.data, b.data, (size_t)a.length);
     return CPUGATE_OK;
 }
 
 static int sqdist(cpugate_call *call) {
-    cpugate_array a = call->arguments[0].array, b = call->arguments[1].array;
+    cpugate_array a = call->arguments[0].array;
+    cpugate_array b = call->arguments[1].array;
     call->result.f32 = simd_sqdist(a.data, b.data, (size_t)a.length);
     return CPUGATE_OK;
 }
 
 static int axpy(cpugate_call *call) {
-    cpugate_array x = call->arguments[1].array, y = call->arguments[2].array;
-    uintptr_t from = (uintptr_t)x.data, to = (uintptr_t)y.data;
+    cpugate_array x = call->arguments[1].array;
+    cpugate_array y = call->arguments[2].array;
+    uintptr_t from = (uintptr_t)x.data;
+    uintptr_t to = (uintptr_t)y.data;
     uintptr_t apart = from < to ? to - from : from - to;
     /* With partial overlap, the result would depend on the build's vector width. */
-    if (apart && apart < (size_t)x.length * sizeof(float))
+    if (apart && apart < (size_t)x.length * sizeof(float)) {
         return cpugate_fail(call, "x and y overlap in part; pass a copy of x");
+    }
     simd_axpy(call->arguments[0].f32, x.data, y.data, (size_t)x.length);
     return CPUGATE_OK;
 }
 
 static int hamming(cpugate_call *call) {
-    cpugate_array a = call->arguments[0].array, b = call->arguments[1].array;
+    cpugate_array a = call->arguments[0].array;
+    cpugate_array b = call->arguments[1].array;
     call->result.u64 = simd_hamming(a.data, b.data, (size_t)a.length);
     return CPUGATE_OK;
 }

@@ -112,8 +112,11 @@ static inline float sum_lanes(floats v) {
 #ifdef __GNUC__
 #pragma GCC unroll 4
 #endif
-    for (size_t width = LANES; width > 1; width -= width / 2)
-        for (size_t i = 0; i < width / 2; i++) lanes[i] += lanes[i + width - width / 2];
+    for (size_t width = LANES; width > 1; width -= width / 2) {
+        for (size_t i = 0; i < width / 2; i++) {
+            lanes[i] += lanes[i + width - width / 2];
+        }
+    }
     return lanes[0];
 }
 

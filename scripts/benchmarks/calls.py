@@ -1,20 +1,20 @@
-"""The cost of a call: the same two C functions, bound in each way."""
+"""The cost of a call: the same two C functions, bound in each way.
+
+Usage: scripts/bench calls
+"""
 
 import ctypes
 import importlib
 import sys
-import sysconfig
 import tempfile
 from pathlib import Path
 
 import cffi
-import nanobind
 import numpy
-import tvm_ffi
-from measuring import CPUGATE, best, run, show, statement
-from tvm_ffi import libinfo
 
 import cpugate
+from scripts.benchmarks.measuring import CPUGATE, best, run, show, statement
+from scripts.benchmarks.peers import by_nanobind, by_tvm_ffi, compiled
 
 KERNELS = """
 #include <stdint.h>
@@ -83,55 +83,18 @@ extern "C" void nothing() {}
 """
 
 
-def compiled(folder: Path, name: str, source: str, *flags: str | Path) -> str:
-    (folder / f"{name}.cpp").write_text(KERNELS + source)
-    common = [
-        "-std=c++17",
-        "-O2",
-        "-DNDEBUG",
-        "-shared",
-        "-fPIC",
-        f"-I{sysconfig.get_path('include')}",
-    ]
-    run(["g++", *common, folder / f"{name}.cpp", *flags, "-o", folder / f"{name}.so"])
-    return str(folder / f"{name}.so")
-
-
 def bindings(folder: Path) -> dict[str, object]:
     sys.path.insert(0, str(folder))
-    compiled(folder, "by_hand", C_API)
-    root = Path(nanobind.include_dir()).parent
-    includes = f"-I{root}/include", f"-I{root}/ext/robin_map/include"
-    compiled(
-        folder,
-        "by_nanobind",
-        NANOBIND,
-        *includes,
-        "-fvisibility=hidden",
-        root / "src/nb_combined.cpp",
-    )
-    includes = f"-I{libinfo.find_include_path()}", f"-I{libinfo.find_dlpack_include_path()}"
-    tvm = compiled(folder, "by_tvm", TVM, *includes, libinfo.find_libtvm_ffi())
+    compiled(folder, "by_hand", KERNELS + C_API)
     (folder / "peer.cpp").write_text(KERNELS + PLUGIN)
-    run(
-        [
-            *CPUGATE,
-            "build",
-            folder / "peer.cpp",
-            "--name",
-            "peer",
-            "--target",
-            "x86-64",
-            "--out",
-            folder / "plugins",
-        ]
-    )
+    options = ["--name", "peer", "--target", "x86-64", "--out", folder / "plugins"]
+    run([*CPUGATE, "build", folder / "peer.cpp", *options])
     cpugate.add_plugin_folder(folder / "plugins")
     return {
         "hand-written": importlib.import_module("by_hand"),
         "cpugate": cpugate.ops.peer,
-        "nanobind": importlib.import_module("by_nanobind"),
-        "tvm-ffi": tvm_ffi.load_module(tvm),
+        "nanobind": by_nanobind(folder, KERNELS + NANOBIND),
+        "tvm-ffi": by_tvm_ffi(folder, KERNELS + TVM),
     }
 
 
@@ -140,16 +103,18 @@ with tempfile.TemporaryDirectory() as folder:
     a = numpy.arange(8, dtype="f4")
     assert {module.dot(a, a) for module in modules.values()} == {140}
     assert {module.nothing() for module in modules.values()} == {None}
-    plain = compiled(Path(folder), "plain", PLAIN)
-    by_ctypes, ffi = ctypes.CDLL(plain), cffi.FFI()
+    plain = compiled(Path(folder), "plain", KERNELS + PLAIN)
+    by_ctypes = ctypes.CDLL(plain)
+    ffi = cffi.FFI()
     ffi.cdef("float c_dot(float *, float *, int64_t); void nothing(void);")
     by_cffi = ffi.dlopen(plain)
 floats = numpy.ctypeslib.ndpointer("f4", 1, flags="C")
-by_ctypes.c_dot.argtypes, by_ctypes.c_dot.restype = (floats, floats, ctypes.c_int64), ctypes.c_float
+by_ctypes.c_dot.argtypes = (floats, floats, ctypes.c_int64)
+by_ctypes.c_dot.restype = ctypes.c_float
 
 arrays = {"a": a, "b": a.copy()}
 measures = {
-    name: statement("f(a, b)", 50_000, f=each.dot, **arrays) for name, each in modules.items()
+    name: statement("f(a, b)", 50_000, f=module.dot, **arrays) for name, module in modules.items()
 }
 measures["cffi"] = statement(
     'f(view("float[]", a), view("float[]", b), 8)',
@@ -159,12 +124,7 @@ measures["cffi"] = statement(
     **arrays,
 )
 measures["ctypes"] = statement("f(a, b, 8)", 5_000, f=by_ctypes.c_dot, **arrays)
-show(
-    "Two arrays of 8 floats (goal: 0.5 x)",
-    best(measures, 30),
-    "hand-written",
-    "ns",
-)
+show("Two arrays of 8 floats", best(measures, 30), "hand-written", "ns")
 modules |= {"cffi": by_cffi, "ctypes": by_ctypes}
-measures = {name: statement("f()", 200_000, f=each.nothing) for name, each in modules.items()}
-show("No arguments (goal: 2 x)", best(measures, 30), "hand-written", "ns")
+measures = {name: statement("f()", 200_000, f=module.nothing) for name, module in modules.items()}
+show("No arguments", best(measures, 30), "hand-written", "ns")

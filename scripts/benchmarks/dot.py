@@ -1,10 +1,13 @@
-"""`simd.dot` on data in the cache, against other libraries' and our own baseline build."""
+"""`simd.dot` on data in the cache, against other libraries' and our own baseline build.
+
+Usage: scripts/bench dot
+"""
 
 import os
 import tempfile
 from pathlib import Path
 
-from measuring import best, build_simd, show, statement
+from scripts.benchmarks.measuring import best, build_simd, show, statement
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy
@@ -24,7 +27,10 @@ with tempfile.TemporaryDirectory() as folder:
 for size in (1024, 4096, 65536):
     a, b = numpy.random.default_rng(0).random((2, size), "f4")
     number = 10_000_000 // size
-    seconds = best(
-        {name: statement("f(a, b)", number, f=f, a=a, b=b) for name, f in functions.items()}, 30
-    )
-    show(f"{size} floats (goal: 1.1 x)", seconds, min("NumPy", "SimSIMD", key=seconds.get), "ns")
+    measures = {
+        name: statement("f(a, b)", number, f=function, a=a, b=b)
+        for name, function in functions.items()
+    }
+    seconds = best(measures, 30)
+    fastest_peer = min("NumPy", "SimSIMD", key=seconds.get)
+    show(f"{size} floats", seconds, fastest_peer, "ns")

@@ -1,4 +1,8 @@
-"""`cpugate doctor` on a data-science environment: a first run, a second, and the memory."""
+"""`cpugate doctor` on a data-science environment: a first run, a second, and the memory.
+
+Usage: scripts/bench environment
+       python -m scripts.benchmarks.environment [VIRTUAL_ENVIRONMENT]
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measuring import resident_bytes
+from scripts.benchmarks.measuring import resident_bytes
 
 PACKAGES = "numpy scipy pandas pyarrow polars scikit-learn duckdb matplotlib"
 ENVIRONMENT = Path(sys.argv[1] if sys.argv[1:] else ".work/data-science")
@@ -18,7 +22,8 @@ ENVIRONMENT = Path(sys.argv[1] if sys.argv[1:] else ".work/data-science")
 def doctor(cache: str) -> tuple[float, int, str]:
     """The seconds, the most memory, and the report."""
     command = [sys.executable, "-m", "cpugate", "doctor", f"--python={ENVIRONMENT}", "-t", "kvm64"]
-    start, most = time.perf_counter(), 0
+    start = time.perf_counter()
+    most = 0
     with tempfile.TemporaryFile("w+") as output:
         process = subprocess.Popen(
             command, stdout=output, env=os.environ | {"CPUGATE_CACHE": cache}
@@ -34,7 +39,7 @@ def main() -> None:
     if not ENVIRONMENT.exists():
         subprocess.run([sys.executable, "-m", "venv", ENVIRONMENT], check=True)
         subprocess.run([ENVIRONMENT / "bin/pip", "install", "-q", *PACKAGES.split()], check=True)
-    size = sum(each.lstat().st_size for each in ENVIRONMENT.rglob("*"))
+    size = sum(path.lstat().st_size for path in ENVIRONMENT.rglob("*"))
     with tempfile.TemporaryDirectory() as cache:
         first, memory, report = doctor(cache)
         second = doctor(cache)[0]

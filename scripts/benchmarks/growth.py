@@ -1,11 +1,14 @@
-"""Ten times the input may cost ten times the time. Each figure is a whole process's."""
+"""How the time grows with ten times the input. Each figure is a whole process's.
+
+Usage: scripts/bench growth
+"""
 
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from measuring import CPUGATE, best, process, run, show
+from scripts.benchmarks.measuring import CPUGATE, best, process, run, show
 
 KERNEL = """#include <cpugate/plugin.h>
 static int one(cpugate_call *call) { call->result.i32 = 1; return CPUGATE_OK; }
@@ -34,15 +37,19 @@ def plugin(folder: Path, names: list[str]) -> Path:
 
 
 with tempfile.TemporaryDirectory() as name:
-    top, python = Path(name), [sys.executable, "-c", CALL_EACH]
+    top = Path(name)
+    python = [sys.executable, "-c", CALL_EACH]
     small = plugin(top / "small", ["p0000::f"]).read_bytes()
     cases: dict[str, dict] = {}
     for count in (50, 500, 5000):
         one = plugin(top / f"one-{count}", [f"p::f{number}" for number in range(count)]).parent
         many = top / f"many-{count}"
         many.mkdir()
-        for each in (f"p{number:04}" for number in range(count)):
-            (many / f"{each}.so").write_bytes(small.replace(b"p0000::", f"{each}::".encode()))
+        for number in range(count):
+            # A copy with another namespace of the same length is another plugin.
+            namespace = f"p{number:04}"
+            renamed = small.replace(b"p0000::", f"{namespace}::".encode())
+            (many / f"{namespace}.so").write_bytes(renamed)
         check = [*CPUGATE, "check", *many.iterdir(), "--ignore", "*.debug", "--no-audit"]
         for title, command, folder in (
             ("call each operator of one plugin", [*python, str(count), "p.f{}"], one),
@@ -55,4 +62,4 @@ with tempfile.TemporaryDirectory() as name:
             cases.setdefault(title, {})[str(count)] = measure
     time.sleep(0.1)  # a file that has only just changed is not cached
     for title, measures in cases.items():
-        show(f"{title} (goal: 10 x)", best(measures, 5), "500", "ms")
+        show(title, best(measures, 5), "500", "ms")

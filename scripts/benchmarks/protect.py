@@ -1,9 +1,12 @@
-"""Whole processes that import NumPy, pandas and SciPy, with `protect()` and without."""
+"""Whole processes that import NumPy, pandas and SciPy, with `protect()` and without.
+
+Usage: scripts/bench protect
+"""
 
 import sys
 import tempfile
 
-from measuring import best, process, show
+from scripts.benchmarks.measuring import best, process, show
 
 PROTECT = "import cpugate; cpugate.protect(); "
 
@@ -15,4 +18,4 @@ for imports in ("import numpy, pandas, scipy", "import scipy.stats"):
         first = protected()
         seconds = best({"unprotected": plain, "protected, warm cache": protected}, 20)
     seconds["protected, empty cache"] = first
-    show(f"{imports} (goal: 1.15 x warm)", seconds, "unprotected", "ms")
+    show(imports, seconds, "unprotected", "ms")

@@ -1,11 +1,14 @@
-"""One operator's first call, with 100 and with 1,000 families of four builds installed."""
+"""One operator's first call, with 100 and with 1,000 families of four builds installed.
+
+Usage: scripts/bench scaling
+"""
 
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from measuring import best, build_simd, process, run, show
+from scripts.benchmarks.measuring import best, build_simd, process, run, show
 
 FIRST_CALL = """
 import cpugate
@@ -23,11 +26,12 @@ with tempfile.TemporaryDirectory() as name:
     builds = {path.name: path.read_bytes() for path in build_simd(folder / "simd").iterdir()}
     for count in (100, 1000):
         (folder / str(count)).mkdir()
-        for family in (f"p{number:03}" for number in range(count)):
+        for number in range(count):
+            family = f"p{number:03}"  # as long as "simd", so that no offset in the file moves
             for file, data in builds.items():
                 renamed = data.replace(b"simd::", f"{family}::".encode())
                 (folder / str(count) / file.replace("simd", family)).write_bytes(renamed)
-    time.sleep(0.1)
+    time.sleep(0.1)  # a file that has only just changed is not cached
     python = [sys.executable, "-c"]
     for title, cache in (("Warm cache", folder / "cache"), ("Cache off", "off")):
         measures = {
@@ -36,8 +40,8 @@ with tempfile.TemporaryDirectory() as name:
             )
             for count in ("100", "1000")
         }
-        show(f"{title} (goal: 10 x)", best(measures, 7), "100 families", "ms")
+        show(title, best(measures, 7), "100 families", "ms")
     mapped = run(
         [*python, FIRST_CALL + COUNT_MAPPED], CPUGATE_PATH=folder / "1000", CPUGATE_CACHE="off"
     )
-    print(f"Plugins opened, of 4,000 files: {mapped.strip()} (goal: 1)")
+    print(f"Plugins opened, of 4,000 files: {mapped.strip()}")

@@ -1,13 +1,23 @@
-"""All records of TensorFlow's largest library, in the page cache."""
+"""All records of TensorFlow's largest library, in the page cache.
+
+Usage: scripts/bench search
+"""
 
 import mmap
 from pathlib import Path
 
-import tensorflow_files as tensorflow
-from measuring import CPUGATE, best, peak_megabytes, process, run, show, statement
-
 import cpugate
 from cpugate.stamp.search import MAGIC
+from scripts.benchmarks.measuring import (
+    CPUGATE,
+    best,
+    peak_megabytes,
+    process,
+    run,
+    show,
+    statement,
+)
+from scripts.evaluations import tensorflow_files as tensorflow
 
 
 def plain_read(path: Path) -> None:
@@ -33,12 +43,14 @@ functions = {
     "cpugate.platform_strings": cpugate.platform_strings,
     "mmap.find": mmap_find,
 }
-measures = {name: statement("f(path)", 1, f=f, path=path) for name, f in functions.items()}
+measures = {
+    name: statement("f(path)", 1, f=function, path=path) for name, function in functions.items()
+}
 measures["cpugate strings (a process)"] = process(command)
 # With its output discarded, grep would stop at the first match.
 measures["grep (a process)"] = statement(
     "run(grep, LC_ALL='C')", 1, run=run, grep=["grep", "-acF", MAGIC[1:].decode(), path]
 )
 measures["TensorFlow's reader (a process)"] = process([tensorflow.READER, path])
-show(f"{path.stat().st_size / 1e6:.0f} MB (goal: 1.2 x)", best(measures, 5), "plain read", "ms")
-print(f"  cpugate strings peaks at {memory:.0f} MB (goal: under 100)")
+show(f"{path.stat().st_size / 1e6:.0f} MB", best(measures, 5), "plain read", "ms")
+print(f"  cpugate strings peaks at {memory:.0f} MB")

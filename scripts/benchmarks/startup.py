@@ -1,4 +1,7 @@
-"""Whole processes: import, discover, gate, load and the first call."""
+"""Whole processes: import, discover, gate, load and the first call.
+
+Usage: scripts/bench startup
+"""
 
 import os
 import shutil
@@ -9,7 +12,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from measuring import best, build_simd, process, run, show
+from scripts.benchmarks.measuring import best, build_simd, process, run, show
 
 FIRST_CALL = """
 import cpugate
@@ -54,4 +57,4 @@ with tempfile.TemporaryDirectory() as name:
         ("py-cpuinfo, detection alone", "import cpuinfo; cpuinfo.get_cpu_info()", 2),
     ):
         seconds |= best({title: process([*python, code], **env)}, rounds, median)
-    show("First call (goals: 1.5 x warm, 5 x without a cache)", seconds, "bare Python", "ms")
+    show("First call", seconds, "bare Python", "ms")

@@ -1,7 +1,7 @@
 """What a target would answer when code asks about the CPU. Pure.
 
 The bits come from the feature tables. A bit that they don't name is not known, so that a branch on
-a CPU's model or on its caches goes both ways.
+a CPU's caches goes both ways. So does one on its model, unless the target's name tells that.
 """
 
 from __future__ import annotations
@@ -9,20 +9,34 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from cpugate.audit import _engine
 from cpugate.cpu.architectures import Architecture
 from cpugate.cpu.features import FeatureTable, feature_table
 from cpugate.cpu.target import Target
-from cpugate.errors import ConfigError
-from cpugate.targets.named import named_target
+from cpugate.targets.identity import (
+    AMD,
+    INTEL,
+    X86Identity,
+    named_aarch64_identity,
+    named_x86_identity,
+    reported_x86_features,
+)
 
-# The engine's kinds of question.
-_CPUID, _XCR, _AUXV, _WINDOWS, _SYSCTL, _ID_REGISTER = range(6)
-_ALL = (1 << 64) - 1
-_ANY_SUBLEAF, _WITH_SUBLEAVES, _EXTENDED = 0xFF, (0x7, 0x1E, 0x24), 0x80000000
+_ALL_BITS = (1 << 64) - 1
+_LEAVES_WITH_SUBLEAVES = (0x7, 0xD, 0x1E, 0x24)
+_FIRST_EXTENDED_LEAF = 0x80000000
+# Every target is taken to have the leaves up to these: XSAVE's, and that of the address sizes.
+_LEAST_BASIC_LEAF = 0xD
+_LEAST_EXTENDED_LEAF = 0x80000008
+_X87_AND_SSE_STATE = 0b11  # in XCR0
 _REGISTERS = ("eax", "ebx", "ecx", "edx")
 _AUXILIARY_WORDS = {"hwcap": 16, "hwcap2": 26, "hwcap3": 29}
 _HWCAP_CPUID = 11  # the kernel lets a process read the identification registers
+_MIDR = 0  # its CRm and op2
+_MIDR_KNOWN_BITS = 0xFFFFFFFF_FF0FFFF0  # all but the variant and the revision
+_UNHEARD_OF_CORE = (0, 0)  # Arm reserves this implementer for software
 _XSAVE_BIT = 26  # the table's bit for "xsave" is OSXSAVE, which says that it is enabled too
 
 # fmt: off
@@ -46,14 +60,36 @@ _SYSCTL_NAMES = {
 # By a register's CRm and op2: where each field of four bits starts, and the features that count
 # its value up. From Arm's manual: ID_AA64PFR0_EL1, ID_AA64ISAR0_EL1, ID_AA64ISAR1_EL1.
 _ID_FIELDS = {
-    4 << 3: {16: "fphp", 20: "asimdhp", 32: "sve"},
+    4 << 3: {16: "fphp", 20: "asimdhp", 32: "sve", 48: "dit"},
     6 << 3: {4: "aes pmull", 8: "sha1", 12: "sha2 sha512", 16: "crc32", 20: "atomics atomics",
-             28: "asimdrdm", 32: "sha3", 36: "sm3", 40: "sm4", 44: "asimddp", 48: "asimdfhm"},
-    6 << 3 | 1: {12: "jscvt", 16: "fcma", 20: "lrcpc ilrcpc", 32: "frint", 44: "bf16", 52: "i8mm"},
+             28: "asimdrdm", 32: "sha3", 36: "sm3", 40: "sm4", 44: "asimddp", 48: "asimdfhm",
+             52: "flagm flagm2", 60: "rng"},
+    6 << 3 | 1: {0: "dcpop dcpodp", 12: "jscvt", 16: "fcma", 20: "lrcpc ilrcpc", 32: "frint",
+                 36: "sb", 44: "bf16", 52: "i8mm"},
 }
 # fmt: on
 
-Row = tuple[int, int, int, int]  # the kind of question, the question, the bits, those known
+
+class _Answer(NamedTuple):
+    """A row of the engine's table."""
+
+    kind: int
+    question: int
+    bits: int
+    known: int = _ALL_BITS
+
+
+@dataclass
+class _Word:
+    """A register or a word that reports features, of which some bits are known."""
+
+    bits: int = 0
+    known: int = 0
+
+    def add_bit(self, number: int, is_set: bool) -> None:
+        self.known |= 1 << number
+        if is_set:
+            self.bits |= 1 << number
 
 
 @dataclass(frozen=True)
@@ -61,6 +97,8 @@ class Cpu:
     isa: str
     features: frozenset[str]  # what runs
     reported: frozenset[str]  # what CPUID claims, with or without the operating system's support
+    x86_model: X86Identity | None = None
+    arm_model: tuple[int, int] | None = None  # the implementer and the part
 
     def reporting(self, names: frozenset[str]) -> Cpu:
         return replace(self, reported=names)
@@ -68,97 +106,132 @@ class Cpu:
 
 def plainest_cpu(architecture: Architecture) -> Cpu:
     features = frozenset(architecture.baseline.split())
-    return Cpu(architecture.isa, features, features)
+    # On x86 any model would be some vendor's, for whose chips code may assume more.
+    arm_model = _UNHEARD_OF_CORE if architecture.isa == "aarch64" else None
+    return Cpu(architecture.isa, features, features, arm_model=arm_model)
 
 
 def cpu_of(target: Target) -> Cpu:
-    isa, features = target.architecture.isa, target.features
-    if isa != "x86" or "xsave" in features:
-        return Cpu(isa, features, features)
-    # Without XSAVE the CPU still claims AVX, which is why a check must look at both.
-    name, *changes = target.name.split(",")
-    claimed = {feature for feature, _ in target.withheld}
-    if "-xsave" in changes:
-        try:
-            removed = [change[1:] for change in changes if change[0] == "-" and change != "-xsave"]
-            claimed |= named_target(name).without(removed).features
-        except ConfigError:  # a recorded machine
-            pass
-    rows = feature_table(isa).rows
-    return Cpu(isa, features, features | {each for each in claimed if rows[each].state})
+    isa = target.architecture.isa
+    if isa == "x86":
+        return Cpu(isa, target.features, reported_x86_features(target), named_x86_identity(target))
+    return Cpu(isa, target.features, target.features, arm_model=named_aarch64_identity(target))
 
 
 def answers(cpu: Cpu) -> list[int]:
     """The engine's table of answers."""
     table = feature_table(cpu.isa)
     words = _words(table, cpu.reported)
-    rows = [*(_x86(table, cpu, words) if cpu.isa == "x86" else _arm(cpu, words))]
+    if cpu.isa == "x86":
+        rows = [*_cpuid_answers(table, cpu, words), _xcr_answer(table, cpu)]
+    else:
+        rows = [*_arm_system_answers(words), *_id_register_answers(cpu)]
     usable = cpu.features & cpu.reported
-    rows += [(_WINDOWS, n, name in usable, _ALL) for n, name in _WINDOWS_NUMBERS[cpu.isa].items()]
-    rows += [_sysctl(key, name in usable) for key, name in _SYSCTL_NAMES[cpu.isa].items()]
+    for number, feature in _WINDOWS_NUMBERS[cpu.isa].items():
+        rows.append(_Answer(_engine.ASK_WINDOWS, number, feature in usable))
+    for name, feature in _SYSCTL_NAMES[cpu.isa].items():
+        rows.append(_sysctl_answer(name, feature in usable))
     return [number for row in rows for number in row]
 
 
-def _words(table: FeatureTable, reported: frozenset[str]) -> dict[str, list[int]]:
-    """The bits of each word that the table names, and which of them it does name."""
-    words: dict[str, list[int]] = defaultdict(lambda: [0, 0])
+def _words(table: FeatureTable, reported: frozenset[str]) -> dict[str, _Word]:
+    """Each word that the table names, such as "7.0.ebx" or "hwcap"."""
+    words: dict[str, _Word] = defaultdict(_Word)
     for row in table.rows.values():
-        for word, _, number in (each.partition(":") for each in row.reported.split()):
+        for place in row.reported.split():
+            name, _, bit = place.partition(":")
             # A later row may borrow an earlier one's bit, for want of one of its own.
-            if not words[word][1] >> int(number) & 1:
-                words[word][0] |= (row.name in reported) << int(number)
-                words[word][1] |= 1 << int(number)
+            is_taken = words[name].known & (1 << int(bit))
+            if not is_taken:
+                words[name].add_bit(int(bit), row.name in reported)
     return words
 
 
-def _sysctl(name: str, value: int) -> Row:
-    question = 0
-    for letter in f"hw.optional.{name}".encode():
-        question = (question * 257 + letter) % (1 << 56)
-    return _SYSCTL, question, value, _ALL
+def _sysctl_answer(name: str, value: int) -> _Answer:
+    question = _engine.question_of_name(f"hw.optional.{name}".encode())
+    return _Answer(_engine.ASK_SYSCTL, question, value)
 
 
-def _x86(table: FeatureTable, cpu: Cpu, words: dict[str, list[int]]) -> Iterator[Row]:
+def _add_vendor(cpu: Cpu, words: dict[str, _Word]) -> None:
+    """Checks skip the feature leaves of a vendor that they don't know."""
+    likely_vendor = AMD if "sse4a" in cpu.features else INTEL
+    vendor = (cpu.x86_model.vendor if cpu.x86_model else likely_vendor).encode()
+    for index, register in enumerate(("ebx", "edx", "ecx")):
+        letters = vendor[4 * index : 4 * index + 4]
+        words[f"0.0.{register}"] = _Word(int.from_bytes(letters, "little"), _ALL_BITS)
+
+
+def _signature(identity: X86Identity) -> _Word:
+    """EAX of leaf 1. The family and the model each have a field for what four bits can't hold."""
+    family = min(identity.family, 0xF)
+    extended_family = identity.family - family
+    extended_model, model = divmod(identity.model, 0x10)
+    bits = extended_family << 20 | extended_model << 16 | family << 8 | model << 4
+    return _Word(bits | identity.stepping, _ALL_BITS)
+
+
+def _add_highest_leaves(words: dict[str, _Word]) -> None:
+    """Checks ask for a leaf only if the CPU says that it has so many."""
+    in_use = [name for name, word in words.items() if word.bits and "." in name]
+    leaves = [int(name.split(".")[0], 16) for name in in_use]
+    basic = [leaf for leaf in leaves if leaf < _FIRST_EXTENDED_LEAF]
+    words["0.0.eax"] = _Word(max(_LEAST_BASIC_LEAF, *basic), _ALL_BITS)
+    words["7.0.eax"] = _Word(1, _ALL_BITS)  # the highest subleaf
+    words[f"{_FIRST_EXTENDED_LEAF:x}.0.eax"] = _Word(max(_LEAST_EXTENDED_LEAF, *leaves), _ALL_BITS)
+
+
+def _cpuid_answers(table: FeatureTable, cpu: Cpu, words: dict[str, _Word]) -> Iterator[_Answer]:
     claims_xsave = any(name == "xsave" or table.rows[name].state for name in cpu.reported)
-    words["1.0.ecx"][0] |= claims_xsave << _XSAVE_BIT
-    words["1.0.ecx"][1] |= 1 << _XSAVE_BIT
-    # Checks skip the feature leaves of a vendor that they don't know.
-    vendor = b"AuthenticAMD" if "sse4a" in cpu.features else b"GenuineIntel"
-    for at, register in enumerate(("ebx", "edx", "ecx")):
-        words[f"0.0.{register}"] = [int.from_bytes(vendor[4 * at : 4 * at + 4], "little"), _ALL]
-    claimed = [
-        int(word.split(".")[0], 16) for word, (bits, _) in words.items() if bits and "." in word
-    ]
-    words["0.0.eax"] = [max(0xD, *(leaf for leaf in claimed if leaf < _EXTENDED)), _ALL]
-    words["7.0.eax"] = [1, _ALL]
-    words[f"{_EXTENDED:x}.0.eax"] = [max(_EXTENDED + 8, *claimed), _ALL]
-
-    leaves = {tuple(word.split(".")[:2]) for word in words if "." in word}
+    words["1.0.ecx"].add_bit(_XSAVE_BIT, claims_xsave)
+    _add_vendor(cpu, words)
+    _add_highest_leaves(words)
+    if cpu.x86_model:
+        words["1.0.eax"] = _signature(cpu.x86_model)
+    leaves = {tuple(name.split(".")[:2]) for name in words if "." in name}
     for leaf_text, subleaf_text in sorted(leaves):
         leaf = int(leaf_text, 16)
-        subleaf = int(subleaf_text, 16) if leaf in _WITH_SUBLEAVES else _ANY_SUBLEAF
+        subleaf = _engine.CPUID_ANY_SUBLEAF
+        if leaf in _LEAVES_WITH_SUBLEAVES:
+            subleaf = int(subleaf_text, 16)
+        question = (leaf << _engine.CPUID_LEAF_SHIFT) | (subleaf << _engine.CPUID_SUBLEAF_SHIFT)
         for index, register in enumerate(_REGISTERS):
-            bits, known = words[f"{leaf_text}.{subleaf_text}.{register}"]
-            yield _CPUID, leaf << 16 | subleaf << 8 | index, bits, known
-    enabled, named = 3, 3  # x87 and SSE
+            word = words[f"{leaf_text}.{subleaf_text}.{register}"]
+            yield _Answer(_engine.ASK_CPUID, question | index, word.bits, word.known)
+
+
+def _xcr_answer(table: FeatureTable, cpu: Cpu) -> _Answer:
+    """The registers that the operating system saves."""
+    enabled = _X87_AND_SSE_STATE
+    known = _X87_AND_SSE_STATE
     for row in table.rows.values():
-        enabled |= row.state * (row.name in cpu.features)
-        named |= row.state
-    yield _XCR, 0, enabled, named
+        known |= row.state
+        if row.name in cpu.features:
+            enabled |= row.state
+    return _Answer(_engine.ASK_XCR, 0, enabled, known)
 
 
-def _arm(cpu: Cpu, words: dict[str, list[int]]) -> Iterator[Row]:
-    words["hwcap"][0] |= 1 << _HWCAP_CPUID
-    words["hwcap"][1] |= 1 << _HWCAP_CPUID
-    for word, (bits, known) in words.items():
-        if word in _AUXILIARY_WORDS:
-            yield _AUXV, _AUXILIARY_WORDS[word], bits, known
-        elif word.startswith("FEAT_"):
-            yield _sysctl(f"arm.{word}", bits)
-        elif word == "windows":
-            numbers = (number for number in range(known.bit_length()) if known >> number & 1)
-            yield from ((_WINDOWS, number, bits >> number & 1, _ALL) for number in numbers)
+def _arm_system_answers(words: dict[str, _Word]) -> Iterator[_Answer]:
+    words["hwcap"].add_bit(_HWCAP_CPUID, True)
+    for name, word in words.items():
+        if name in _AUXILIARY_WORDS:
+            yield _Answer(_engine.ASK_AUXV, _AUXILIARY_WORDS[name], word.bits, word.known)
+        elif name.startswith("FEAT_"):
+            yield _sysctl_answer(f"arm.{name}", word.bits)
+        elif name == "windows":  # each bit stands for the question with its number
+            for number in range(word.known.bit_length()):
+                if word.known & (1 << number):
+                    yield _Answer(_engine.ASK_WINDOWS, number, (word.bits >> number) & 1)
+
+
+def _id_register_answers(cpu: Cpu) -> Iterator[_Answer]:
+    if cpu.arm_model:
+        implementer, part = cpu.arm_model
+        bits = implementer << 24 | 0xF << 16 | part << 4  # 0xF: the features have registers
+        yield _Answer(_engine.ASK_ID_REGISTER, _MIDR, bits, _MIDR_KNOWN_BITS)
     for register, fields in _ID_FIELDS.items():
-        values = {at: sum(n in cpu.reported for n in names.split()) for at, names in fields.items()}
-        bits = sum(value << at for at, value in values.items())
-        yield _ID_REGISTER, register, bits, sum(15 << at for at in fields)
+        word = _Word()
+        for first_bit, features in fields.items():
+            value = sum(feature in cpu.reported for feature in features.split())
+            word.bits |= value << first_bit
+            word.known |= 0xF << first_bit
+        yield _Answer(_engine.ASK_ID_REGISTER, register, word.bits, word.known)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 
-from cpugate.audit.arm_traits import ENCODINGS
+from cpugate.audit.arm_traits import SIGNS
 from cpugate.audit.traits import TraitBits, halves
-from cpugate.cpu.features import feature_table
+from cpugate.cpu.aarch64_instructions import encodings, mask_and_value
+from cpugate.cpu.features import UNPLACED, feature_table
 
 
 class Arm:
@@ -18,11 +19,15 @@ class Arm:
             raise ImportError("capstone")
         self.bits = TraitBits(feature_table("aarch64"))
         self.encodings: list[int] = []
-        for pattern, trait in ENCODINGS:
-            digits = pattern.replace(" ", "").ljust(32, ".")
-            mask = int(digits.replace("0", "1").replace(".", "0"), 2)
-            value = int(digits.replace(".", "0"), 2)
-            self.encodings += [mask, value, *halves(self.bits.of(trait) if trait else 0)]
+        # The first row that matches counts.
+        for pattern, trait in SIGNS:
+            self._add(*mask_and_value(pattern), self.bits.of(trait) if trait else 0)
+        for row in encodings():
+            self._add(row.mask, row.value, self.bits.of_all(row.needs))
+        self._add(0, 0, self.bits.of(UNPLACED))
+
+    def _add(self, mask: int, value: int, traits: int) -> None:
+        self.encodings += [mask, value, *halves(traits)]
 
     def text(self, code: bytes, address: int) -> str:
         import capstone

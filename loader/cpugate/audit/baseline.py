@@ -10,16 +10,25 @@ from collections import Counter
 from collections.abc import Sequence, Set
 from typing import NamedTuple
 
+from cpugate.audit._engine import (
+    BASELINE_EVERYWHERE_PARTS,
+    BASELINE_MIN_FUNCTIONS,
+    BASELINE_MIN_UNCHECKED,
+    BASELINE_MIN_WITNESSES,
+    BASELINE_NEWER_PERCENT,
+    BASELINE_PARTS,
+    BASELINE_SPREAD_PARTS,
+    BASELINE_UNCHECKED_PERCENT,
+    BASELINE_VARIANT_DISTANCE,
+)
 from cpugate.audit.traits import ARITHMETIC, HAVE_OLDER_FORMS, older
 from cpugate.cpu.features import FeatureTable
 
-# The share of functions that must have the newer of two forms of the same operation.
-NEWER_SHARE = 0.8
-FEWEST_WITNESSES = 8
-# A feature with no older form must show in more than half of so many parts of the file.
-PARTS = 16
-FEWEST_FUNCTIONS = 128  # among fewer, a handful of variants would seem to be everywhere
+# Two further traits of a function.
+UNCHECKED = "(reached past no sign of a check)"
+_BESIDE_AVX = "(beside a function with AVX)"
 
+_REST_OF_V3 = ("avx2", "fma", "f16c", "bmi1", "abm", "movbe")
 _AFTER_SSE4_1 = ("sse4_2", "popcnt")
 _SSE = ("sse3", "ssse3", "sse4_1", "sse4_2")
 
@@ -39,27 +48,45 @@ class Share(NamedTuple):
 
 def grouped(functions: Sequence[frozenset[str]]) -> list[Group]:
     """`functions` are the traits of each, in the order of their addresses."""
-    bounds = [len(functions) * part // PARTS for part in range(PARTS + 1)]
-    return [
-        Group(traits, part, size)
-        for part in range(PARTS)
-        for traits, size in Counter(functions[bounds[part] : bounds[part + 1]]).items()
-    ]
+    functions = _with_neighbours_of_avx(functions)
+    groups = []
+    for part in range(BASELINE_PARTS):
+        start = len(functions) * part // BASELINE_PARTS
+        stop = len(functions) * (part + 1) // BASELINE_PARTS
+        for traits, size in Counter(functions[start:stop]).items():
+            groups.append(Group(traits, part, size))
+    return groups
+
+
+def _with_neighbours_of_avx(functions: Sequence[frozenset[str]]) -> list[frozenset[str]]:
+    marked = list(functions)
+    beside = {traits: traits | {_BESIDE_AVX} for traits in set(functions)}
+    done = 0
+    for index, traits in enumerate(functions):
+        if "avx" in traits:
+            start = max(index - BASELINE_VARIANT_DISTANCE, done)
+            done = index + BASELINE_VARIANT_DISTANCE + 1
+            marked[start:done] = [beside[neighbour] for neighbour in functions[start:done]]
+    return marked
 
 
 def find_baseline(groups: list[Group], table: FeatureTable, at_load: Set[str]) -> dict[str, Share]:
-    """What the file's ordinary code uses throughout. `at_load` is what its start-up needs."""
-    ordinary = [group for group in groups if ARITHMETIC not in group.traits]
+    """What the file's ordinary code uses throughout. `at_load` is what its start-up uses."""
+    ordinary = _lacking(groups, ARITHMETIC)
     used = table.rows.keys() & frozenset().union(*(group.traits for group in groups))
-    found = {}
+    found: dict[str, Share] = {}
     # AVX goes first: it changes every vector instruction, so it is the plainest to see.
     names = sorted(table.best_first(used - {"xsave"}), key=lambda name: name != "avx")
     for name in names:
         if name == "avx":
             # SIMD libraries ship SSE and AVX copies, so require AVX across all functions too.
             share = _replaces_older_form(groups, name) and _replaces_older_form(ordinary, name)
+            share = share or _is_unchecked(ordinary, name, name in at_load)
         elif name in HAVE_OLDER_FORMS:
             share = _replaces_older_form(ordinary, name)
+            # The functions without AVX may be those of a prebuilt runtime.
+            if "avx" in found:
+                share = share or _replaces_older_form(_having(ordinary, "avx"), name)
         elif "avx" in found and "avx" in table.with_prerequisites([name]):
             # Ordinary code has little use for these, but a vectoriser's loops lie everywhere too.
             share = _is_everywhere(_having(groups, "avx"), name)
@@ -68,20 +95,40 @@ def find_baseline(groups: list[Group], table: FeatureTable, at_load: Set[str]) -
                 share = share or _is_common(_having(ordinary, "avx"), name)
         else:
             share = _is_everywhere(ordinary, name)
+            # Kernels lie all over the file too, if each source has its own.
+            if "avx" not in found and not _is_spread(_lacking(ordinary, _BESIDE_AVX), name):
+                share = None
         if share:
             found[name] = share
         elif name not in table.with_prerequisites(found):
             # These are behind a check, so whatever else they use proves nothing.
-            ordinary = [group for group in ordinary if name not in group.traits]
+            ordinary = _lacking(ordinary, name)
 
-    # SSE kernels come with AVX ones, and hardly a build stops between SSE4.1 and x86-64-v2.
-    known = table.with_prerequisites([*found, *at_load])
-    likely = {*_SSE * ("avx" not in used), *_AFTER_SSE4_1 * ("sse4_1" in known)}
-    plain = [group for group in groups if "avx" in found or "avx" not in group.traits]
+    likely = _likely_baseline(used, table.with_prerequisites([*found, *at_load]))
+    outside_kernels = groups if "avx" in found else _lacking(groups, "avx")
     for name in likely.intersection(names) - found.keys():
-        if _is_spread(plain, name) and (share := _is_common(plain, name)):
+        share = _is_common(outside_kernels, name)
+        if share and _is_spread(outside_kernels, name):
             found[name] = share
+    if "avx" in found and "bmi2" in found:  # hardly a build stops between those and x86-64-v3
+        for name in used.intersection(_REST_OF_V3) - found.keys():
+            if count := _count(_having(_having(groups, UNCHECKED), name)):
+                found[name] = Share(count, _count(groups))
     return found
+
+
+def _likely_baseline(used: Set[str], needed: Set[str]) -> set[str]:
+    """The features that need less evidence, given those that the file uses and needs."""
+    likely: set[str] = set()
+    if "avx" not in used:  # SSE kernels come with AVX ones
+        likely.update(_SSE)
+    if "sse4_1" in needed:  # hardly a build stops between SSE4.1 and x86-64-v2
+        likely.update(_AFTER_SSE4_1)
+    return likely
+
+
+def _lacking(groups: list[Group], trait: str) -> list[Group]:
+    return [group for group in groups if trait not in group.traits]
 
 
 def _having(groups: list[Group], trait: str) -> list[Group]:
@@ -94,25 +141,34 @@ def _count(groups: list[Group]) -> int:
 
 def _replaces_older_form(groups: list[Group], name: str) -> Share | None:
     old = _count(_having(groups, older(name)))
-    new = _count([group for group in _having(groups, name) if older(name) not in group.traits])
-    is_enough = new >= max(FEWEST_WITNESSES, NEWER_SHARE * (new + old))
+    new = _count(_lacking(_having(groups, name), older(name)))
+    is_enough = new >= BASELINE_MIN_WITNESSES and 100 * new >= BASELINE_NEWER_PERCENT * (new + old)
     # One cluster of kernels may have a fallback that needs no such operation at all.
     return Share(new, new + old) if is_enough and _is_spread(groups, name) else None
 
 
+def _is_unchecked(groups: list[Group], name: str, is_at_load: bool) -> Share | None:
+    unchecked = _count(_having(_having(groups, name), UNCHECKED))
+    new = _count(_having(groups, name))
+    among = new + _count(_lacking(_having(groups, older(name)), name))
+    is_most = 100 * unchecked >= BASELINE_UNCHECKED_PERCENT * among
+    is_enough = unchecked >= BASELINE_MIN_UNCHECKED and (is_at_load or is_most)
+    return Share(new, among) if is_enough else None
+
+
 def _is_everywhere(groups: list[Group], name: str) -> Share | None:
-    is_enough = _count(groups) >= FEWEST_FUNCTIONS
-    is_spread = _parts_with(groups, name) > PARTS // 2
+    is_enough = _count(groups) >= BASELINE_MIN_FUNCTIONS
+    is_spread = _parts_with(groups, name) > BASELINE_EVERYWHERE_PARTS
     return Share(_count(_having(groups, name)), _count(groups)) if is_enough and is_spread else None
 
 
 def _is_common(groups: list[Group], name: str) -> Share | None:
     count = _count(_having(groups, name))
-    return Share(count, _count(groups)) if count >= FEWEST_WITNESSES else None
+    return Share(count, _count(groups)) if count >= BASELINE_MIN_WITNESSES else None
 
 
 def _is_spread(groups: list[Group], name: str) -> bool:
-    return _parts_with(groups, name) > PARTS // 4
+    return _parts_with(groups, name) > BASELINE_SPREAD_PARTS
 
 
 def _parts_with(groups: list[Group], name: str) -> int:

@@ -2,151 +2,225 @@
 
 from __future__ import annotations
 
-import struct
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import compress, pairwise
 from typing import Any
 
+from elftools.elf.constants import P_FLAGS, SH_FLAGS
+
 from cpugate._region import Region
-from cpugate.audit.image import (
-    LINKAGE,
+from cpugate.audit import elf_unwind
+from cpugate.audit._engine import (
+    POINTER_IS_LINKAGE,
     POINTS_BY_RESOLVER,
     POINTS_HERE,
     POINTS_TO_IMPORT,
-    Export,
-    Image,
-    Import,
-    Segment,
-    name_in,
-    numbers,
 )
-from cpugate.formats.elf_file import MAX_DYNAMIC_ENTRIES, ElfFile
+from cpugate.audit.exports import PUBLIC, RESOLVER, WEAK, Exports
+from cpugate.audit.image import Area, Image, Import, Segment, rows_with_slots_in
+from cpugate.formats.elf_file import ElfFile
+from cpugate.formats.elf_symbols import (
+    BINDING_SHIFT,
+    STB_GLOBAL,
+    STT_FUNC,
+    STT_GNU_IFUNC,
+    STT_NOTYPE,
+    STT_OBJECT,
+    TYPE_MASK,
+    DynamicSymbols,
+    section_symbols,
+)
+from cpugate.formats.tables import name_in, numbers
 
-_SYMBOL = struct.Struct("<IBBHQQ")
-_FRAME = struct.Struct("<IIi")
-_NEED, _VERSION = struct.Struct("<HHIII"), struct.Struct("<IHHII")
-_NO_TYPE, _OBJECT, _FUNC, _IFUNC, _GLOBAL = 0, 1, 2, 10, 1
-_PF_X, _PF_W, _SHF_ALLOC, _SHF_EXECINSTR = 1, 2, 2, 4
 # Relocation types: x86-64's, then AArch64's.
-_RELATIVE, _IRELATIVE = (8, 1027), (37, 1032)
-_ABSOLUTE, _LINKAGE = (1, 257), (6, 7, 1025, 1026)
-# Version 1, with a 4-byte count and 4-byte offsets: all that linkers write.
-_UNWIND_HEADER = b"\x01\x1b\x03\x3b"
+_RELATIVE = (8, 1027)
+_IRELATIVE = (37, 1032)
+_ABSOLUTE = (1, 257)
+_GLOB_DAT_OR_JUMP_SLOT = (6, 7, 1025, 1026)
+_TLS_MODULE_OR_DESCRIPTOR = (16, 36, 1028, 1031)
+_TLS_INDEX_BYTES = 16
+_ADDRESS_MASK = (1 << 64) - 1
+_SECTION_NAME_BYTES = 32  # enough for those that are looked for
+_MAX_PADDING_BYTES = 4096
+_LOADERS_SECTIONS = ("SHT_DYNSYM", "SHT_RELA", "SHT_GNU_HASH")
+_UNWINDERS_SECTIONS = (".eh_frame", ".eh_frame_hdr", ".gcc_except_table")
+_DATA_SECTIONS = ("SHT_PROGBITS", "SHT_INIT_ARRAY", "SHT_PREINIT_ARRAY", "SHT_FINI_ARRAY")
+
+
+def _area_of(section: Any) -> Area:
+    return section.sh_addr, section.sh_size
+
+
+def _export_kind(st_info: int) -> int | None:
+    kind = st_info & TYPE_MASK
+    if kind == STT_GNU_IFUNC:
+        return RESOLVER
+    if kind not in (STT_FUNC, STT_OBJECT, STT_NOTYPE):
+        return None
+    return PUBLIC if st_info >> BINDING_SHIFT == STB_GLOBAL else WEAK
+
+
+_EXPORT_KINDS = [_export_kind(st_info) for st_info in range(256)]
 
 
 class ElfImage(Image):
     def __init__(self, region: Region) -> None:
-        self._elf = elf = ElfFile(region)
-        self.is_fixed = elf.header.e_type == "ET_EXEC"
-        loads = elf.segments_of("PT_LOAD")
+        self._elf = ElfFile(region)
+        self.is_fixed = self._elf.header.e_type == "ET_EXEC"
+        loads = self._elf.segments_of("PT_LOAD")
+        segments = [segment for load in loads for segment in self._split_at_relro(load)]
         # An executable segment often holds constants too, so sections are the better guide.
-        code = [(s.sh_addr, s.sh_size) for s in elf.sections if s.sh_flags & _SHF_EXECINSTR]
-        super().__init__(
-            region,
-            (part for load in loads for part in self._parts(load)),
-            code or [(s.p_vaddr, s.p_filesz) for s in loads if s.p_flags & _PF_X],
-        )
+        code = [
+            _area_of(section)
+            for section in self._elf.sections
+            if section.sh_flags & SH_FLAGS.SHF_EXECINSTR
+        ]
+        mapped = [(load.p_vaddr, load.p_filesz) for load in loads if load.p_flags & P_FLAGS.PF_X]
+        super().__init__(region, segments, code or mapped)
+        if unflagged := self._unflagged_code(mapped):
+            self._set_code(code + unflagged)
 
-    def _parts(self, load: Any) -> Iterator[Segment]:
-        """The loader makes the start of a segment read-only, once it has relocated it."""
-        size = 0
-        for part in self._elf.segments_of("PT_GNU_RELRO")[:1]:
-            size = min(part.p_memsz, load.p_memsz) * (part.p_vaddr == load.p_vaddr)
-        held = min(load.p_filesz, load.p_memsz)
-        yield Segment(load.p_vaddr, min(size, held), load.p_offset, False, size)
-        rest = load.p_vaddr + size, max(held - size, 0), load.p_offset + size
-        yield Segment(*rest, bool(load.p_flags & _PF_W), load.p_memsz - size)
-
-    def _tag(self, name: str) -> int:
-        return self._elf.dynamic.get(name, [0])[0]
-
-    def _unwind(self) -> tuple[int, Sequence[int]]:
-        """The base of the search table, and its pairs of function and description."""
-        for segment in self._elf.segments_of("PT_GNU_EH_FRAME"):
-            base = segment.p_vaddr
-            if self.read(base, 4) == _UNWIND_HEADER:
-                return base, numbers("i", self.read(base + 12, 8 * self.integer(base + 8, 4)))
+    def _unflagged_code(self, mapped: list[Area]) -> list[Area]:
+        """The loader ignores sections: what it maps to run is code if a function starts there."""
+        edges = {edge for part in self.code for edge in (part.start, part.stop)}
         for section in self._elf.sections:
-            if section.sh_size and self._section_name(section) == ".eh_frame":
-                return section.sh_addr, _search_table(self.read(section.sh_addr, section.sh_size))
-        return 0, ()
-
-    def _section_name(self, section: Any) -> str:
-        index = self._elf.header.e_shstrndx
-        tables = self._elf.sections[index : index + 1]
-        return "".join(name_in(self.table(t.sh_offset + section.sh_name, 32), 0) for t in tables)
-
-    def functions(self) -> Sequence[int]:
-        base, pairs = self._unwind()
-        descriptions = pairs[1::2]
-        first = min(descriptions, default=0)
-        frames = self.read(base + first, max(descriptions, default=0) - first + 16)
-        rows = array("Q")
-        for start, at in zip(pairs[::2], descriptions, strict=False):
-            # In the large code model the fields have 8 bytes, and this is the start's sign.
-            size = int.from_bytes(frames[at - first + 12 : at - first + 16], "little")
-            rows.extend((max(base + start, 0), size or self.code_size))
-        return rows
-
-    def boundaries(self) -> list[int]:
-        return [section.sh_addr for section in self._elf.sections if section.sh_flags & _SHF_ALLOC]
-
-    def _symbol_count(self) -> int:
-        if table := self._tag("DT_HASH"):
-            return self.integer(table + 4, 4)
-        if not (table := self._tag("DT_GNU_HASH")):
-            return 0
-        buckets, first, filters = (self.integer(table + at, 4) for at in (0, 4, 8))
-        table += 16 + 8 * filters
-        last = max(numbers("I", self.read(table, 4 * buckets)), default=0)
-        if last < first:
-            # Nothing is exported, and the count is kept nowhere; the names follow the symbols.
-            return max(first, (self._tag("DT_STRTAB") - self._tag("DT_SYMTAB")) // _SYMBOL.size)
-        chain = numbers("I", self.read(table + 4 * (buckets + last - first), 4096))
-        return last + next((n for n, value in enumerate(chain, 1) if value & 1), 0)
-
-    @cached_property
-    def _symbols(self) -> bytes:
-        data = self.read(self._tag("DT_SYMTAB"), self._symbol_count() * _SYMBOL.size)
-        return data[: len(data) - len(data) % _SYMBOL.size]
-
-    @cached_property
-    def _strings(self) -> bytes:
-        return self.read(self._tag("DT_STRTAB"), self._tag("DT_STRSZ"))
-
-    @cached_property
-    def exports(self) -> list[Export]:
+            if section.sh_flags & SH_FLAGS.SHF_ALLOC:
+                edges |= {section.sh_addr, section.sh_addr + section.sh_size}
+        others = []
+        for address, size in mapped:
+            inside = sorted(edge for edge in edges if address < edge < address + size)
+            for start, stop in pairwise([address, *inside, address + size]):
+                if not self.is_code(start) and not self._is_padding(start, stop):
+                    others.append((start, stop))
+        if not others:
+            return []
+        starts = [*self.functions[::2], self.program_entry(), self._elf.tag("DT_INIT")]
+        starts += [
+            address
+            for _, info, section, address, _ in self._symbols
+            if section and info & TYPE_MASK == STT_FUNC
+        ]
+        starts = sorted(filter(None, starts))
         return [
-            Export(address, name_in(self._strings, name), info >> 4 != _GLOBAL, info & 15 == _IFUNC)
-            for name, info, _, section, address, _ in _SYMBOL.iter_unpack(self._symbols)
-            if section and address
-            # Assembly language often gives a function no type.
-            if info & 15 in (_FUNC, _IFUNC, _OBJECT)
-            or (info & 15 == _NO_TYPE and self.is_code(address))
+            (start, stop - start)
+            for start, stop in others
+            if bisect_left(starts, start) < bisect_left(starts, stop)
         ]
 
-    def _libraries_by_version(self) -> dict[int, str]:
-        found, address = dict[int, str](), self._tag("DT_VERNEED")
-        budget = iter(range(MAX_DYNAMIC_ENTRIES))
-        for _, _ in zip(range(self._tag("DT_VERNEEDNUM")), budget, strict=False):
-            _, count, library, first, following = _NEED.unpack(self.read(address, _NEED.size))
-            for _, _ in zip(range(count), budget, strict=False):
-                _, _, index, _, step = _VERSION.unpack(self.read(address + first, _VERSION.size))
-                found[index] = name_in(self._strings, library)
-                first += step
-            address += following
+    def _is_padding(self, start: int, stop: int) -> bool:
+        return stop - start <= _MAX_PADDING_BYTES and len(set(self.read(start, stop - start))) <= 1
+
+    def _loaders_tables(self) -> list[Area]:
+        sections = [*self._elf.sections_of(*_LOADERS_SECTIONS)]
+        sections += filter(None, map(self._section_named, _UNWINDERS_SECTIONS))
+        areas = [*map(_area_of, sections), self._tagged_area("DT_STRTAB", "DT_STRSZ")]
+        return [
+            (address, size)
+            for address, size in sorted(areas)
+            if address and not self._overlaps_code(address, size)
+        ]
+
+    def _overlaps_code(self, address: int, size: int) -> bool:
+        return any(part.start < address + size and address < part.stop for part in self.code)
+
+    def _split_at_relro(self, load: Any) -> tuple[Segment, Segment]:
+        """The loader may make the start of a segment read-only, once it has relocated it."""
+        relro = self._elf.segments_of("PT_GNU_RELRO")
+        protected = 0
+        if relro and relro[0].p_vaddr == load.p_vaddr:
+            protected = min(relro[0].p_memsz, load.p_memsz)
+        in_file = min(load.p_filesz, load.p_memsz)
+        start = Segment(
+            address=load.p_vaddr,
+            size=min(protected, in_file),
+            offset=load.p_offset,
+            is_writable=False,
+            memory_size=protected,
+        )
+        rest = Segment(
+            address=load.p_vaddr + protected,
+            size=max(in_file - protected, 0),
+            offset=load.p_offset + protected,
+            is_writable=bool(load.p_flags & P_FLAGS.PF_W),
+            memory_size=load.p_memsz - protected,
+        )
+        return start, rest
+
+    def _tagged_area(self, address_tag: str, size_tag: str) -> Area:
+        return self._elf.tag(address_tag), self._elf.tag(size_tag)
+
+    def _section_named(self, name: str) -> Any:
+        """The first that is not empty, or None."""
+        sections = self._elf.sections
+        if self._elf.header.e_shstrndx >= len(sections):
+            return None
+        names = sections[self._elf.header.e_shstrndx].sh_offset
+        for section in sections:
+            text = self.region.peek(names + section.sh_name, _SECTION_NAME_BYTES)
+            if section.sh_size and name_in(text, 0) == name:
+                return section
+        return None
+
+    def area_of_section(self, name: str) -> Area:
+        """Empty if there is none."""
+        section = self._section_named(name)
+        return _area_of(section) if section else (0, 0)
+
+    @cached_property
+    def functions(self) -> Sequence[int]:
+        for segment in self._elf.segments_of("PT_GNU_EH_FRAME"):
+            if elf_unwind.has_search_table(self, segment.p_vaddr):
+                return elf_unwind.functions_by_search_table(self, segment.p_vaddr)
+        if section := self._section_named(".eh_frame"):
+            return elf_unwind.functions_by_descriptions(self, _area_of(section))
+        return ()
+
+    def boundaries(self) -> list[int]:
+        found = [
+            section.sh_addr
+            for section in self._elf.sections
+            if section.sh_flags & SH_FLAGS.SHF_ALLOC
+        ]
+        # Code hands the address of such slots to the C library. With them must not go the rest of
+        # the global offset table, which points to nearly everything.
+        for table in self._relocation_tables():
+            words = numbers("Q", self.read(*table))
+            infos = words[1::3]
+            wanted = {info for info in set(infos) if info & 0xFFFFFFFF in _TLS_MODULE_OR_DESCRIPTOR}
+            if wanted:
+                for slot in compress(words[::3], map(wanted.__contains__, infos)):
+                    found.append(slot + _TLS_INDEX_BYTES)
         return found
 
     @cached_property
+    def _symbols(self) -> DynamicSymbols:
+        return DynamicSymbols(self._elf)
+
+    @cached_property
+    def exports(self) -> Exports:
+        addresses = array("Q")
+        kinds = bytearray()
+        name_offsets = array("Q")
+        for name, info, section, address, _ in self._symbols:
+            kind = _EXPORT_KINDS[info]
+            if kind is None or not section or not address:
+                continue
+            # Assembly language often gives a function no type.
+            if info & TYPE_MASK != STT_NOTYPE or self.is_code(address):
+                addresses.append(address)
+                kinds.append(kind)
+                name_offsets.append(name)
+        return Exports(addresses, kinds, name_offsets, self._symbols.read_names)
+
+    @cached_property
     def _imports_by_symbol(self) -> dict[int, Import]:
-        libraries, table = self._libraries_by_version(), self._tag("DT_VERSYM")
-        count = len(self._symbols) // _SYMBOL.size
-        versions = dict(enumerate(numbers("H", self.read(table, 2 * count * bool(table)))))
+        libraries = self._symbols.libraries()
         return {
-            index: Import(name_in(self._strings, row[0]), libraries.get(versions.get(index, 0), ""))
-            for index, row in enumerate(_SYMBOL.iter_unpack(self._symbols))
-            if row[0] and not row[3]
+            index: Import(self._symbols.short_name(name), libraries.get(index, ""))
+            for index, name in self._symbols.undefined().items()
         }
 
     @cached_property
@@ -154,112 +228,113 @@ class ElfImage(Image):
         return list(self._imports_by_symbol.values())
 
     def names_of(self, addresses: Iterable[int]) -> dict[int, str]:
-        wanted, sections = set(addresses), self._elf.sections
-        found = super().names_of(wanted) if wanted else {}
-        full = [s for s in sections if s.sh_type == "SHT_SYMTAB" and s.sh_link < len(sections)]
-        for table in full[: bool(wanted - found.keys())]:
-            symbols = self.table(table.sh_offset, table.sh_size - table.sh_size % _SYMBOL.size)
-            for name, info, _, _, address, _ in _SYMBOL.iter_unpack(symbols):
-                if address in wanted and address not in found and info & 15 in (_FUNC, _OBJECT):
-                    text = self.region.peek(sections[table.sh_link].sh_offset + name, 1024)
-                    found[address] = name_in(text, 0)
+        unnamed = set(addresses)
+        if not unnamed:
+            return {}
+        found = super().names_of(unnamed)
+        unnamed -= found.keys()
+        # The full table is large, so it is read only for what the exports leave open.
+        symbols = next(section_symbols(self._elf, "SHT_SYMTAB"), None) if unnamed else None
+        if symbols is None:
+            return found
+        for name, info, _, address, _ in symbols:
+            if address in unnamed and info & TYPE_MASK in (STT_FUNC, STT_OBJECT):
+                found[address] = symbols.short_name(name)
+                unnamed.remove(address)
         return found
 
-    def _relocation_tables(self) -> list[tuple[int, int]]:
-        """A static executable has only a section, for its ifuncs."""
+    def _relocation_tables(self) -> list[Area]:
         if self._elf.dynamic:
-            tags = (("DT_RELA", "DT_RELASZ"), ("DT_JMPREL", "DT_PLTRELSZ"))
-            return [(self._tag(start), self._tag(size)) for start, size in tags]
-        sections = self._elf.sections
-        return [(s.sh_addr, s.sh_size) for s in sections if s.sh_type == "SHT_RELA" and s.sh_addr][
-            :2
-        ]
+            return [
+                self._tagged_area("DT_RELA", "DT_RELASZ"),
+                self._tagged_area("DT_JMPREL", "DT_PLTRELSZ"),
+            ]
+        # A static executable has only sections, for its ifuncs: .rela.dyn and .rela.plt.
+        loaded = [section for section in self._elf.sections_of("SHT_RELA") if section.sh_addr]
+        return [_area_of(section) for section in loaded[:2]]
 
     def _relocations(self) -> array[int]:
+        """The rows of `pointers` for the slots that have a relocation."""
         rows = array("Q")
         imports = {symbol: index for index, symbol in enumerate(self._imports_by_symbol)}
+        st_infos = self._symbols.infos()
+        st_values = self._symbols.values()
         for table in self._relocation_tables():
             words = numbers("Q", self.read(*table))
             for slot, info, addend in zip(words[::3], words[1::3], words[2::3], strict=False):
-                if info in _RELATIVE:
-                    rows.extend((slot, addend, POINTS_HERE))
+                if info in _RELATIVE:  # nearly all are
+                    rows.fromlist([slot, addend, POINTS_HERE])
                     continue
-                kind, symbol = info & 0xFFFFFFFF, info >> 32
-                linkage = LINKAGE * (kind in _LINKAGE)
+                symbol = info >> 32
+                kind = info & 0xFFFFFFFF
                 if kind in _IRELATIVE:
-                    rows.extend((slot, addend, POINTS_BY_RESOLVER | LINKAGE))
-                elif not (linkage or kind in _ABSOLUTE):
-                    continue
-                elif symbol in imports:
-                    rows.extend((slot, imports[symbol], POINTS_TO_IMPORT | linkage))
-                elif symbol * _SYMBOL.size < len(self._symbols):
-                    _, info, _, _, address, _ = _SYMBOL.unpack_from(
-                        self._symbols, symbol * _SYMBOL.size
-                    )
-                    how = POINTS_BY_RESOLVER if info & 15 == _IFUNC else POINTS_HERE
-                    rows.extend((slot, (address + addend) % (1 << 64), how | linkage))
+                    rows.fromlist([slot, addend, POINTS_BY_RESOLVER | POINTER_IS_LINKAGE])
+                elif kind in _GLOB_DAT_OR_JUMP_SLOT or kind in _ABSOLUTE:
+                    linkage = 0 if kind in _ABSOLUTE else POINTER_IS_LINKAGE
+                    if symbol in imports:
+                        rows.fromlist([slot, imports[symbol], POINTS_TO_IMPORT | linkage])
+                    elif symbol < len(st_values):
+                        is_ifunc = st_infos[symbol] & TYPE_MASK == STT_GNU_IFUNC
+                        points = POINTS_BY_RESOLVER if is_ifunc else POINTS_HERE
+                        target = (st_values[symbol] + addend) & _ADDRESS_MASK
+                        rows.fromlist([slot, target, points | linkage])
         return rows
 
     def _packed_slots(self) -> Iterator[int]:
         """DT_RELR: an even word is a slot, and an odd one a bitmap of the 63 that follow."""
         slot = 0
-        for word in numbers("Q", self.read(self._tag("DT_RELR"), self._tag("DT_RELRSZ"))):
+        for word in numbers("Q", self.read(*self._tagged_area("DT_RELR", "DT_RELRSZ"))):
             if word & 1:
-                yield from (slot + 8 * at for at in range(1, 64) if word >> at & 1)
+                yield from (slot + 8 * bit for bit in range(1, 64) if (word >> bit) & 1)
                 slot += 8 * 63
             else:
-                yield (slot := word)
+                slot = word
+                yield slot
 
-    def _data_areas(self) -> list[tuple[int, int]]:
-        kinds = ("SHT_PROGBITS", "SHT_INIT_ARRAY", "SHT_PREINIT_ARRAY", "SHT_FINI_ARRAY")
-        sections = [s for s in self._elf.sections if s.sh_type in kinds and s.sh_flags & _SHF_ALLOC]
-        areas = [(s.sh_addr, s.sh_size) for s in sections] or [s[:2] for s in self.segments]
-        return self._within_the_file([area for area in areas if not self.is_code(area[0])])
+    def _data_areas(self) -> list[Area]:
+        sections = self._elf.sections_of(*_DATA_SECTIONS)
+        areas = [_area_of(section) for section in sections if section.sh_flags & SH_FLAGS.SHF_ALLOC]
+        if not areas:
+            areas = [segment.area for segment in self.segments]
+        data = [(address, size) for address, size in areas if not self.is_code(address)]
+        self._refuse_overlaps(data)
+        return data
+
+    def _unmarked_pointers(self, relocated: set[int]) -> Iterator[int]:
+        """Nothing marks the pointers of a fixed image, so any word that may be one counts."""
+        last = self.segments[-1]
+        addresses = range(self.base, last.address + last.memory_size)
+        for area in self._data_areas():
+            for slot, word in self._words_in(*area):
+                if word in addresses and slot not in relocated:
+                    yield from (slot, word, POINTS_HERE)
 
     @cached_property
     def pointers(self) -> array[int]:
         rows = self._relocations()
-        if self.is_fixed:  # nothing marks its pointers, so any word that may be one counts
-            relocated, last = set(rows[::3]), self.segments[-1]
-            addresses = range(self.base, last.address + last.memory_size)
-            for area in self._data_areas():
-                for slot, word in self._words_in(*area):
-                    if word in addresses and slot not in relocated:
-                        rows.extend((slot, word, POINTS_HERE))
+        if self.is_fixed:
+            rows.extend(self._unmarked_pointers(relocated=set(rows[::3])))
         rows.extend(self._pointers_in(self._packed_slots()))
         # Rust and -fno-plt call through the global offset table, where nothing is ever stored.
-        for section in self._elf.sections:
-            if section.sh_type == "SHT_PROGBITS" and self._section_name(section) == ".got":
-                slots = range(section.sh_addr, section.sh_addr + section.sh_size)
-                for at in [at for at, slot in enumerate(rows[::3]) if slot in slots]:
-                    rows[3 * at + 2] |= LINKAGE
-                break
+        got = self._section_named(".got")
+        if got and got.sh_type == "SHT_PROGBITS":
+            slots = range(got.sh_addr, got.sh_addr + got.sh_size)
+            for row in rows_with_slots_in(rows, slots):
+                rows[3 * row + 2] |= POINTER_IS_LINKAGE
         return rows
 
     def initialisers(self) -> list[int]:
-        tags = ("DT_PREINIT_ARRAY", "DT_INIT_ARRAY")
-        arrays = [(self._tag(tag), self._tag(tag + "SZ")) for tag in tags]
-        if not self._elf.dynamic:
-            sections = self._elf.sections
-            arrays = [(s.sh_addr, s.sh_size) for s in sections if s.sh_type == "SHT_INIT_ARRAY"][:1]
-        return [self._tag("DT_INIT"), *self._targets_in(arrays)]
+        found = [self._elf.tag("DT_INIT")]
+        if self._elf.dynamic:
+            found += self._targets_in(*self._tagged_area("DT_PREINIT_ARRAY", "DT_PREINIT_ARRAYSZ"))
+            found += self._targets_in(*self._tagged_area("DT_INIT_ARRAY", "DT_INIT_ARRAYSZ"))
+        elif sections := self._elf.sections_of("SHT_INIT_ARRAY"):
+            found += self._targets_in(*_area_of(sections[0]))
+        return found
 
     def finalisers(self) -> list[int]:
-        table = self._tag("DT_FINI_ARRAY"), self._tag("DT_FINI_ARRAYSZ")
-        return [self._tag("DT_FINI"), *self._targets_in([table])]
+        destructors = self._targets_in(*self._tagged_area("DT_FINI_ARRAY", "DT_FINI_ARRAYSZ"))
+        return [self._elf.tag("DT_FINI"), *destructors]
 
     def program_entry(self) -> int:
         return int(self._elf.header.e_entry)
-
-
-def _search_table(frames: bytes) -> list[int]:
-    """What the linker would have made of these frame descriptions. A static executable has none."""
-    pairs, at = list[tuple[int, int]](), 0
-    while at + _FRAME.size <= len(frames):
-        size, common_part, start = _FRAME.unpack_from(frames, at)
-        if not size:
-            break
-        if common_part:
-            pairs.append((at + 8 + start, at))
-        at += 4 + size
-    return [offset for pair in sorted(pairs) for offset in pair]

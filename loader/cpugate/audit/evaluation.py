@@ -3,32 +3,44 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from dataclasses import dataclass
-from enum import IntEnum, auto
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from itertools import compress
 from typing import NamedTuple
 
+from cpugate.audit import _engine
+from cpugate.audit._engine import STEPS, STEPS_FOR_EACH_BYTE, THOROUGH_STEPS
 from cpugate.audit.answers import Cpu, answers
 from cpugate.audit.program import Program, table
-from cpugate.audit.roots import Roots, with_optional_parts
+from cpugate.audit.roots import Roots, optional_parts, with_optional
 from cpugate.audit.traits import halves
-from cpugate.cpu.features import feature_table
-
-# Work is bounded by a count and never by a clock, so that a file always gets the same report.
-STEPS, STEPS_FOR_EACH_BYTE = 20_000_000, 40
-# After so many, a function is evaluated only if it is near a check, or on a firm way to a use.
-THOROUGH_STEPS = 2_000_000
-_AT_LOAD = 0
-_LEVEL_BITS, _IS_LIVE, _SAYS_NO = 7, 8, 16  # of a function's state
+from cpugate.cpu.features import UNPLACED, feature_table
 
 
 class Level(IntEnum):
-    """How surely a place is reached: the engine's Level."""
+    """How surely a place is reached. The engine's domain/level.h explains each."""
 
-    UNREACHED = 0
-    PRESUMED = auto()
-    INDIRECT = auto()
-    REACHED = auto()
-    CERTAIN = auto()
+    UNREACHED = _engine.LEVEL_UNREACHED
+    PRESUMED = _engine.LEVEL_PRESUMED
+    INDIRECT = _engine.LEVEL_INDIRECT
+    REACHED = _engine.LEVEL_REACHED
+    CERTAIN = _engine.LEVEL_CERTAIN
+
+
+# Why a way is no surer, by the names that a report gives. domain/level.h explains each.
+CAUSES = {
+    _engine.CAUSE_HEAP: "heap",
+    _engine.CAUSE_ELSEWHERE: "elsewhere",
+    _engine.CAUSE_ANSWER: "answer",
+    _engine.CAUSE_POINTER: "pointer",
+    _engine.CAUSE_SWITCH: "switch",
+    _engine.CAUSE_HANDLER: "handler",
+    _engine.CAUSE_SKIMMED: "skimmed",
+    _engine.CAUSE_EXPORT: "export",
+    _engine.CAUSE_REFUSAL: "refusal",
+    _engine.CAUSE_NO_PATH: "no-path",
+}
 
 
 class Use(NamedTuple):
@@ -36,86 +48,133 @@ class Use(NamedTuple):
 
     feature: str
     level: Level
+    cause: str  # of a level below REACHED
     at_load: bool
     address: int
     calls: tuple[int, ...]  # from a root, to the function that has it
     passes_a_check: bool
+    # At load: the kind and address of the root. A module's step has its PyInit's address.
+    root: tuple[int, int]
 
 
 @dataclass(frozen=True)
 class Evaluation:
     uses: list[Use]
     function_states: bytes  # in the program's order
+    function_causes: bytes
+    firm_level: int  # the lowest level at which a use is a need
     asks: bool  # something in the file asks about the CPU
-    has_leaked: bool  # an answer has gone where it is not followed
     has_seen_a_check: bool
     is_exhausted: bool
     steps: int
 
     def is_firm(self, level: int) -> bool:
-        return level >= (Level.REACHED if self.has_leaked else Level.INDIRECT)
+        return level >= self.firm_level
 
     def reached(self) -> dict[str, Use]:
         """The surest way to each feature that is reached; at load, if there is one."""
         firm = (use for use in self.uses if self.is_firm(use.level))
         return {use.feature: use for use in sorted(firm, key=lambda use: (use.at_load, use.level))}
 
+    def marked(self, program: Program, flag: int) -> Iterator[int]:
+        """The addresses of the functions whose state has a flag, such as FUNCTION_SAYS_NO."""
+        return compress(program.starts, map(flag.__and__, self.function_states))
+
+    def is_presumed(self, state: int) -> bool:
+        return Level.UNREACHED < state & _engine.FUNCTION_LEVEL_MASK < self.firm_level
+
+    @staticmethod
+    def is_unchecked(state: int) -> bool:
+        """Whether nothing but the heap could keep a CPU from a function's lacking instructions."""
+        return state & _engine.FUNCTION_LEVEL_MASK >= Level.INDIRECT
+
     @staticmethod
     def is_unreached(state: int) -> bool:
-        return state & _LEVEL_BITS == Level.UNREACHED
+        return state & _engine.FUNCTION_LEVEL_MASK == Level.UNREACHED
+
+    @staticmethod
+    def is_live(state: int) -> bool:
+        return bool(state & _engine.FUNCTION_IS_LIVE)
 
     @staticmethod
     def is_closed(state: int) -> bool:
         """Whether code leads to a function, but no path to its lacking instructions is open."""
-        return state & ~_SAYS_NO == _IS_LIVE
+        return Evaluation.is_unreached(state) and Evaluation.is_live(state)
 
 
-def evaluate(program: Program, cpu: Cpu, lacking: frozenset[str]) -> Evaluation:
-    first = _evaluate(program, program.roots, cpu, lacking)
+class Premises(NamedTuple):
+    """What an evaluation takes as given, besides the CPU's answers."""
+
+    guarded: tuple[int, ...] = ()  # the functions that a plainer CPU finds behind a closed check
+    others_may_ask: bool = True  # what another library returns may tell of the CPU
+
+
+def evaluate(program: Program, cpu: Cpu, lacking: frozenset[str], premises: Premises) -> Evaluation:
+    """Evaluate again if that shows that the file tells callers to leave some exports alone."""
+    first = _evaluate(program, program.roots, cpu, lacking, premises)
     if all(use.at_load for use in first.reached().values()):
         return first
-    states = zip(program.starts, first.function_states, strict=True)
-    questions = {start for start, state in states if state & _SAYS_NO}
-    roots = with_optional_parts(program.roots, program.image.exports, questions)
-    optional = {new[1] for new, old in zip(roots, program.roots, strict=True) if new != old}
+    questions = set(first.marked(program, _engine.FUNCTION_SAYS_NO))
+    optional = optional_parts(program.image.exports, questions).intersection(program.roots.entries)
     if all(optional.isdisjoint(use.calls[:1]) for use in first.reached().values()):
         return first  # the other entry points reach all the same features
-    return _evaluate(program, roots, cpu, lacking)
+    return _evaluate(program, with_optional(program.roots, optional), cpu, lacking, premises)
 
 
-def _evaluate(program: Program, roots: Roots, cpu: Cpu, lacking: frozenset[str]) -> Evaluation:
+def _evaluate(
+    program: Program, roots: Roots, cpu: Cpu, lacking: frozenset[str], premises: Premises
+) -> Evaluation:
     bits = program.decoder.bits
-    rows, *rest = program.code.evaluate(
-        table(number for root in roots for number in root),
-        table(answers(cpu)),
-        *halves(bits.of_all(lacking)),
-        program.has_hidden_checks,
-        THOROUGH_STEPS,
-        STEPS + STEPS_FOR_EACH_BYTE * program.image.code_size,
+    witnesses, states, causes, firm_level, asks, has_seen_a_check, is_exhausted, steps = (
+        program.code.evaluate(
+            roots.table,
+            table(answers(cpu)),
+            table(premises.guarded),
+            *halves(bits.of_all(lacking)),
+            program.has_hidden_checks,
+            premises.others_may_ask and program.has_foreign_imports,
+            THOROUGH_STEPS,
+            STEPS + STEPS_FOR_EACH_BYTE * program.image.code_size,
+        )
     )
     uses = [
-        Use(bits.names[trait], Level(level), phase == _AT_LOAD, address, tuple(calls[::-1]), check)
-        for trait, phase, level, address, calls, check in rows
+        Use(
+            feature=bits.names[trait],
+            # Whether the CPU has what we can't place is not known, so it is never a need.
+            level=Level.PRESUMED if bits.names[trait] == UNPLACED else Level(level),
+            cause=CAUSES.get(cause, ""),
+            at_load=phase == _engine.PHASE_AT_LOAD,
+            address=address,
+            calls=tuple(reversed(calls)),
+            passes_a_check=is_past_check,
+            root=root,
+        )
+        for trait, phase, level, cause, address, calls, is_past_check, root in witnesses
     ]
-    return Evaluation(uses, *rest)  # type: ignore[arg-type]
+    return Evaluation(uses, states, causes, firm_level, asks, has_seen_a_check, is_exhausted, steps)
 
 
-def faulty_check(program: Program, cpu: Cpu, feature: str) -> str:
+def faulty_check(program: Program, cpu: Cpu, feature: str, premises: Premises) -> str:
     """What the check that lets `feature` through does, found by changing the CPU's answers."""
-    features, lacking = feature_table(cpu.isa), frozenset([feature])
+    features = feature_table(cpu.isa)
+    lacking = frozenset([feature])
 
     def is_closed(other: Cpu) -> bool:
-        return feature not in evaluate(program, other, lacking).reached()
+        return feature not in evaluate(program, other, lacking, premises).reached()
 
     if feature in cpu.reported:
-        return "ignores the operating system's state" * is_closed(cpu.reporting(cpu.features))
+        honest = cpu.reporting(cpu.features)
+        return "ignores the operating system's state" if is_closed(honest) else ""
+
     # Take the CPU's features away, best first, until the check closes.
     ranked = features.best_first(cpu.reported)
 
-    def is_closed_without(count: int) -> bool:
-        return is_closed(cpu.reporting(frozenset(ranked[count + 1 :])))
+    def is_closed_without_best(last_removed: int) -> bool:
+        return is_closed(cpu.reporting(frozenset(ranked[last_removed + 1 :])))
 
-    if is_closed_without(len(ranked) - 1):
-        return f"tests {ranked[bisect_left(range(len(ranked) - 1), True, key=is_closed_without)]}"
+    last = len(ranked) - 1
+    if is_closed_without_best(last):
+        tested = bisect_left(range(last), True, key=is_closed_without_best)
+        return f"tests {ranked[tested]}"
     better = features.with_prerequisites(cpu.features | lacking)
-    return "is inverted" * is_closed(Cpu(cpu.isa, better, better))
+    return "is inverted" if is_closed(replace(cpu, features=better, reported=better)) else ""

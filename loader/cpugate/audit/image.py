@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from array import array
 from bisect import bisect_right
@@ -11,11 +10,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cpugate._region import Region
+from cpugate.audit._engine import POINTER_KIND_MASK, POINTS_HERE
+from cpugate.audit.exports import Exports
 from cpugate.errors import FileError
+from cpugate.formats.tables import numbers, read_table
 
-MAX_TABLE_BYTES = 1 << 30
-# What the loader leaves in a slot, as the engine numbers it. Only the loader writes a linkage slot.
-POINTS_HERE, POINTS_TO_IMPORT, POINTS_BY_RESOLVER, LINKAGE = 0, 1, 2, 4
+_READ_AHEAD_BYTES = 4096
+_PACKER_MARK = b"UPX!"
+_PACKER_HEAD_BYTES = 1024
+_PACKER_TAIL_BYTES = 64
+
+Area = tuple[int, int]  # an address and a size
 
 
 class Segment(NamedTuple):
@@ -25,73 +30,85 @@ class Segment(NamedTuple):
     is_writable: bool
     memory_size: int  # zeros fill the rest
 
+    @property
+    def area(self) -> Area:
+        """Where the file's bytes lie."""
+        return self.address, self.size
+
+    def after(self, skipped: int) -> Segment:
+        """What is left of it, past some of the file's bytes."""
+        return Segment(
+            self.address + skipped,
+            self.size - skipped,
+            self.offset + skipped,
+            self.is_writable,
+            self.memory_size - skipped,
+        )
+
 
 class Import(NamedTuple):
     name: str
     library: str = ""  # where the file says that it comes from
 
 
-class Export(NamedTuple):
-    address: int
-    name: str
-    is_weak: bool = False  # a copy of an inline function, or of a template
-    is_resolver: bool = False
-
-
-def numbers(kind: str, data: bytes) -> array[int]:
-    """The little-endian integers in `data`, for tables too long to unpack entry by entry."""
-    values = array(kind)
-    values.frombytes(memoryview(data)[: len(data) - len(data) % values.itemsize])
-    if sys.byteorder == "big":
-        values.byteswap()
-    return values
-
-
-def name_in(strings: bytes, offset: int) -> str:
-    return strings[offset : offset + 1024].partition(b"\0")[0].decode("utf-8", "replace")
+def rows_with_slots_in(pointers: array[int], slots: range) -> list[int]:
+    start, stop = slots.start, slots.stop  # comparing is several times as fast as `in`
+    return [row for row, slot in enumerate(pointers[::3]) if start <= slot < stop]
 
 
 class Image(ABC):
     is_fixed = False  # it is not relocated, so its code may hold addresses as plain numbers
 
-    def __init__(
-        self, region: Region, segments: Iterable[Segment], code: Iterable[tuple[int, int]]
-    ) -> None:
+    def __init__(self, region: Region, segments: Iterable[Segment], code: Iterable[Area]) -> None:
         self.region = region
         self.segments = sorted(segment for segment in segments if segment.memory_size)
         if sum(segment.size for segment in self.segments) > 2 * region.size:
             raise FileError("damaged: its segments claim more bytes than it has")
         self._segment_starts = [segment.address for segment in self.segments]
         self.base = self._segment_starts[0] if self.segments else 0
+        self._set_code(code)
+
+    def _set_code(self, areas: Iterable[Area]) -> None:
         self.code: list[range] = []
-        for address, size in sorted(code):
+        for address, size in sorted(areas):
             start = max(address, self.code[-1].stop) if self.code else address
-            stop = min(address + size, start + self._locate(start)[1])
+            stop = min(address + size, start + self._bytes_left(start))
             if start < stop:
                 self.code.append(range(start, stop))
         self._code_starts = [part.start for part in self.code]
         self.code_size = sum(map(len, self.code))
 
-    def _locate(self, address: int) -> tuple[int, int]:
-        """The offset of an address, and how many bytes of its segment follow."""
+    def _segment_before(self, address: int) -> Segment | None:
+        """The last segment that starts at or before an address."""
         index = bisect_right(self._segment_starts, address) - 1
-        if index < 0:
-            return 0, 0
-        start, size, offset, *_ = self.segments[index]
-        return offset + address - start, max(start + size - address, 0)
+        return self.segments[index] if index >= 0 else None
+
+    def _bytes_left(self, address: int) -> int:
+        """How many bytes of the file one segment holds from an address on."""
+        segment = self._segment_before(address)
+        return max(segment.address + segment.size - address, 0) if segment else 0
 
     def read(self, address: int, size: int) -> bytes:
         """As many of these bytes as one segment holds."""
-        offset, left = self._locate(address)
-        return self.table(offset, min(size, left))
+        segment = self._segment_before(address)
+        if segment is None:
+            return b""
+        skipped = address - segment.address
+        return self.table(segment.offset + skipped, min(size, segment.size - skipped))
 
     def table(self, offset: int, size: int) -> bytes:
-        if min(size, self.region.size) > MAX_TABLE_BYTES:
-            raise FileError(f"a table is larger than the limit of {MAX_TABLE_BYTES} bytes")
-        return self.region.peek(offset, size)
+        """Like `read`, at an offset in the file."""
+        return read_table(self.region, offset, size)
 
     def integer(self, address: int, size: int = 8) -> int:
         return int.from_bytes(self.read(address, size), "little")
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether UPX has left its mark: after the headers, or in a trailer at the file's end."""
+        head = self.region.peek(0, _PACKER_HEAD_BYTES)
+        tail = self.region.peek(max(self.region.size - _PACKER_TAIL_BYTES, 0), _PACKER_TAIL_BYTES)
+        return _PACKER_MARK in head or _PACKER_MARK in tail
 
     def is_code(self, address: int) -> bool:
         index = bisect_right(self._code_starts, address) - 1
@@ -99,42 +116,68 @@ class Image(ABC):
 
     def names_of(self, addresses: Iterable[int]) -> dict[int, str]:
         """The symbols at exactly these addresses, where there are any."""
-        wanted = set(addresses)
-        return {each.address: each.name for each in self.exports if each.address in wanted}
+        return dict(self.exports.named(self.exports.at(addresses)))
 
     def _words_in(self, address: int, size: int) -> Iterator[tuple[int, int]]:
         """The aligned words that are not zero, each after its address."""
-        start = address + -address % 8
+        start = address + -address % 8  # rounded up
         words = numbers("Q", self.read(start, address + size - start))
-        return ((start + 8 * at, word) for at, word in enumerate(words) if word)
+        return ((start + 8 * index, word) for index, word in enumerate(words) if word)
 
-    def _within_the_file(self, areas: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    def _refuse_overlaps(self, areas: list[Area]) -> None:
         """Areas that overlap would have the same bytes read again and again."""
-        if sum(min(size, self._locate(start)[1]) for start, size in areas) > self.region.size:
+        if sum(min(size, self._bytes_left(start)) for start, size in areas) > self.region.size:
             raise FileError("damaged: its sections claim more bytes than it has")
-        return areas
 
     def _pointers_in(self, slots: Iterable[int]) -> Iterator[int]:
-        """The rows for slots that hold their own targets."""
-        page, words = -1, b""
+        """The rows of `pointers` for slots that hold their own targets."""
+        window = b""
+        window_start = 0
         for slot in slots:
-            if not 0 <= slot - page <= len(words) - 8:
-                page, words = slot, self.read(slot, 4096)
-            if len(words) >= 8:
-                target = int.from_bytes(words[slot - page : slot - page + 8], "little")
+            if not 0 <= slot - window_start <= len(window) - 8:
+                window = self.read(slot, _READ_AHEAD_BYTES)
+                window_start = slot
+            if len(window) >= 8:
+                offset = slot - window_start
+                target = int.from_bytes(window[offset : offset + 8], "little")
                 yield from (slot, target, POINTS_HERE)
 
-    def _targets_in(self, areas: Iterable[tuple[int, int]]) -> Iterator[int]:
-        """What the slots in these areas point to, in their order."""
+    def _targets_in(self, address: int, size: int) -> list[int]:
+        """What the slots in an area point to, in their order."""
+        if not size:
+            return []
         rows = self.pointers
-        for slots in (range(start, start + size) for start, size in areas if size):
-            found = sorted((slot, 3 * at) for at, slot in enumerate(rows[::3]) if slot in slots)
-            yield from (rows[at + 1] for _, at in found if rows[at + 2] & 3 == POINTS_HERE)
+        slots = range(address, address + size)
+        targets = []
+        for row in sorted(rows_with_slots_in(rows, slots), key=lambda row: rows[3 * row]):
+            _, target, kind = rows[3 * row : 3 * row + 3]
+            if kind & POINTER_KIND_MASK == POINTS_HERE:
+                targets.append(target)
+        return targets
+
+    def _loaders_tables(self) -> list[Area]:
+        """What only the loader and the unwinder read, in order."""
+        return []
+
+    def segments_for_code(self) -> list[Segment]:
+        """With zeros in place of the loader's tables, which can be a quarter of a large library."""
+        unread = self._loaders_tables()
+        pieces = []
+        for segment in self.segments:
+            rest = segment
+            for address, size in unread:
+                kept = address - rest.address
+                if kept >= 0 and kept + size <= rest.size:
+                    pieces.append(rest._replace(size=kept, memory_size=kept + size))
+                    rest = rest.after(kept + size)
+            pieces.append(rest)
+        return [piece for piece in pieces if piece.memory_size]
 
     def finalisers(self) -> list[int]:
         """What the loader runs when the process ends."""
         return []
 
+    @cached_property
     @abstractmethod
     def functions(self) -> Sequence[int]:
         """The start and size of each function that the unwind table lists, in order."""
@@ -145,8 +188,7 @@ class Image(ABC):
 
     @cached_property
     @abstractmethod
-    def exports(self) -> list[Export]:
-        """Functions and variables."""
+    def exports(self) -> Exports: ...
 
     @cached_property
     @abstractmethod

@@ -1,14 +1,15 @@
-"""Infer what a binary needs from its machine code. docs/audit.md gives the method."""
+"""Infer what a binary needs from its machine code. See docs/contributing/audit-rules.md."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from functools import cache
 
 from cpugate._files import damage
 from cpugate._region import Region
 from cpugate.audit.answers import cpu_of
 from cpugate.audit.image import Image
+from cpugate.audit.page_size import page_limit
 from cpugate.audit.program import Program
 from cpugate.audit.reach import Audit
 from cpugate.audit.traits import Decoder
@@ -25,13 +26,21 @@ from cpugate.formats.library import (
     Library,
 )
 
-_INSTALL = "auditing its code takes the extra cpugate[audit]: pip install iced-x86 'capstone<6'"
+# The extra leaves out iced-x86 where that has no wheel, so the command names the decoder.
+_INSTALL = "auditing its code takes the extra cpugate[audit]: pip install {}"
+_DECODERS = {"x86_64": "iced-x86", "aarch64": "'capstone<6'"}
 
 
-def infer(region: Region, library: Library, targets: Iterable[Target] = ()) -> Inference:
+def infer(
+    region: Region,
+    library: Library,
+    targets: Iterable[Target] = (),
+    imported: Set[str] | None = None,
+) -> Inference:
     """Audit a file, or one slice of a universal binary. What goes wrong is its `problem`.
 
     The checks in it are worked out for its architecture's plainest CPU, and for each of `targets`.
+    With `imported`, the only exports that anyone calls are those with these names.
     """
     architecture = library.architecture
     if architecture is None or architecture.name not in ("x86_64", "aarch64"):
@@ -41,16 +50,21 @@ def infer(region: Region, library: Library, targets: Iterable[Target] = ()) -> I
     try:
         decoder = _decoder(architecture.name)
     except (ImportError, OSError):
-        return Inference(problem=_INSTALL, cause=MISSING_EXTRA)
+        return Inference(problem=_INSTALL.format(_DECODERS[architecture.name]), cause=MISSING_EXTRA)
     try:
-        audit = Audit(Program(image_of(region, library), decoder, library), architecture)
-        plainest = audit.reach(audit.plainest)
-        own = [each for each in targets if each.architecture == architecture]
-        reaches = [audit.reach(cpu_of(each)).replace(cpu=each.name) for each in own]
+        program = Program(image_of(region, library), decoder, library, imported)
+        audit = Audit(program, architecture)
+        reaches = [audit.reach(audit.plainest)]
+        for target in targets:
+            if target.architecture == architecture:
+                reaches.append(audit.reach(cpu_of(target)).replace(cpu=target.name))
+        largest_page, refuser = page_limit(program)
     except Exception as error:
         why = "there is not enough memory" if isinstance(error, MemoryError) else damage(error)
         return Inference(problem=f"its code can't be audited: {why}", cause=FAILED)
-    return Inference(plainest.needs, plainest.behind_checks, reaches=(plainest, *reaches))
+    return Inference(
+        reaches=tuple(reaches), asks=program.asks, largest_page=largest_page, page_refuser=refuser
+    )
 
 
 @cache

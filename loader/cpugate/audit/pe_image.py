@@ -3,96 +3,126 @@
 from __future__ import annotations
 
 import re
+import struct
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
+from typing import Any
 
 from cpugate._region import Region
-from cpugate.audit.image import (
-    LINKAGE,
-    POINTS_TO_IMPORT,
-    Export,
-    Image,
-    Import,
-    Segment,
-    name_in,
-    numbers,
-)
+from cpugate.audit._engine import POINTER_IS_LINKAGE, POINTS_TO_IMPORT
+from cpugate.audit.exports import PUBLIC, Exports
+from cpugate.audit.image import Area, Image, Import, Segment
 from cpugate.formats.pe import open_image
+from cpugate.formats.tables import name_in, numbers, whole_entries
 
-_EXPORTS, _IMPORTS, _EXCEPTIONS, _RELOCATIONS, _DEBUG, _TLS = 0, 1, 3, 5, 6, 9
-_DIR64, _MOST_CONSTRUCTORS, _CONSTRUCTORS_WITHIN = 10, 1 << 20, 4 << 20
-_ARM64, _EXECUTE, _WRITE, _DEBUG_GROUPS = 0xAA64, 0x20000000, 0x80000000, 13
+# The data directories, and other numbers from Microsoft's "PE Format".
+_EXPORTS = 0
+_IMPORTS = 1
+_EXCEPTIONS = 3
+_RELOCATIONS = 5
+_DEBUG = 6
+_TLS = 9
+_MACHINE_ARM64 = 0xAA64
+_SCN_MEM_EXECUTE = 0x20000000
+_SCN_MEM_WRITE = 0x80000000
+_REL_BASED_DIR64 = 10
+_DEBUG_ENTRY = struct.Struct("<12xII4xI")  # Type, SizeOfData, PointerToRawData
+_DEBUG_TYPE_POGO = 13  # it lists the groups that the linker merged into sections
+
+# What is read of tables whose size a damaged file may overstate.
+_MAX_EXPORTS = 1 << 16
+_MAX_NAME_BYTES = 256
+_MAX_TLS_CALLBACKS = 512
+_MAX_CONSTRUCTORS = 1 << 20
+_MAX_CONSTRUCTOR_TABLES = 32
+_MAX_DEBUG_ENTRIES = 16
+_MAX_DEBUG_BYTES = 1 << 16
+# MinGW's list of constructors is looked for at the end of each of the first sections.
+_MINGW_SEARCH_SECTIONS = 4
+_MINGW_SEARCH_BYTES = 4 << 20
+
 _CONSTRUCTOR_GROUP = re.compile(rb"(.{8})\.CRT\$X[CI]", re.DOTALL)
 # MinGW's list of constructors runs from -1 to 0, and the list of destructors follows it.
 _END_OF_CONSTRUCTORS = bytes(8) + b"\xff" * 8
+_MINUS_ONE = (1 << 64) - 1
 
 
 class PeImage(Image):
     def __init__(self, region: Region) -> None:
         self._pe = open_image(region)
         self._base: int = self._pe.OPTIONAL_HEADER.ImageBase
-        self._sections = [
-            (
-                section,
-                Segment(
-                    self._base + section.VirtualAddress,
-                    min(section.SizeOfRawData, section.Misc_VirtualSize or section.SizeOfRawData),
-                    section.PointerToRawData,
-                    bool(section.Characteristics & _WRITE),
-                    section.Misc_VirtualSize or section.SizeOfRawData,
-                ),
-            )
-            for section in self._pe.sections
+        self._sections = [(section, self._segment_of(section)) for section in self._pe.sections]
+        code = [
+            segment.area
+            for section, segment in self._sections
+            if section.Characteristics & _SCN_MEM_EXECUTE
         ]
-        super().__init__(
-            region,
-            (segment for _, segment in self._sections),
-            (part[:2] for section, part in self._sections if section.Characteristics & _EXECUTE),
-        )
+        super().__init__(region, (segment for _, segment in self._sections), code)
         self.base = self._base  # jump tables count from it
 
-    def _directory(self, index: int) -> bytes:
-        for entry in self._pe.OPTIONAL_HEADER.DATA_DIRECTORY[index : index + 1]:
-            return self.read(self._base + entry.VirtualAddress, entry.Size)
-        return b""
+    def _segment_of(self, section: Any) -> Segment:
+        memory_size = section.Misc_VirtualSize or section.SizeOfRawData
+        return Segment(
+            address=self._base + section.VirtualAddress,
+            size=min(section.SizeOfRawData, memory_size),
+            offset=section.PointerToRawData,
+            is_writable=bool(section.Characteristics & _SCN_MEM_WRITE),
+            memory_size=memory_size,
+        )
 
+    def _directory(self, index: int) -> bytes:
+        directories = self._pe.OPTIONAL_HEADER.DATA_DIRECTORY
+        if index >= len(directories):
+            return b""
+        return self.read(self._base + directories[index].VirtualAddress, directories[index].Size)
+
+    @cached_property
     def functions(self) -> Sequence[int]:
-        words, rows = numbers("I", self._directory(_EXCEPTIONS)), array("Q")
-        is_arm = self._pe.FILE_HEADER.Machine == _ARM64
-        stride = 2 if is_arm else 3
-        for start, second in sorted(zip(words[::stride], words[1::stride], strict=False)):
-            size = self._arm_size(second) if is_arm else max(second - start, 0)
-            rows.extend((self._base + start, size))
+        words = numbers("I", self._directory(_EXCEPTIONS))
+        rows = array("Q")
+        if self._pe.FILE_HEADER.Machine == _MACHINE_ARM64:
+            for start, unwind in sorted(zip(words[::2], words[1::2], strict=False)):
+                rows.extend((self._base + start, self._arm_size(unwind)))
+        else:
+            for start, stop in sorted(zip(words[::3], words[1::3], strict=False)):
+                rows.extend((self._base + start, max(stop - start, 0)))
         return rows
 
     def _arm_size(self, unwind: int) -> int:
+        """The word either holds a function's unwind data, or says where that is."""
         is_packed = unwind & 3
-        words = unwind >> 2 & 0x7FF if is_packed else self.integer(self._base + unwind, 4) & 0x3FFFF
-        return 4 * words
+        if is_packed:
+            instructions = (unwind >> 2) & 0x7FF
+        else:
+            instructions = self.integer(self._base + unwind, 4) & 0x3FFFF
+        return 4 * instructions
 
     def boundaries(self) -> list[int]:
         return []
 
     @cached_property
-    def exports(self) -> list[Export]:
+    def exports(self) -> Exports:
         fields = numbers("I", self._directory(_EXPORTS)[20:40])
         if len(fields) < 5:
-            return []
-        count, named, *tables = fields
-        addresses = numbers("I", self.read(self._base + tables[0], 4 * min(count, 1 << 16)))
-        names = numbers("I", self.read(self._base + tables[1], 4 * min(named, 1 << 16)))
-        ordinals = numbers("H", self.read(self._base + tables[2], 2 * len(names)))
+            return Exports.of([])
+        count, name_count, address_table, name_table, ordinal_table = fields
+        addresses = numbers(
+            "I", self.read(self._base + address_table, 4 * min(count, _MAX_EXPORTS))
+        )
+        names = numbers("I", self.read(self._base + name_table, 4 * min(name_count, _MAX_EXPORTS)))
+        ordinals = numbers("H", self.read(self._base + ordinal_table, 2 * len(names)))
         offsets = dict(zip(ordinals, names, strict=False))
-        return [
-            Export(self._base + address, self._name(offsets[ordinal]) if ordinal in offsets else "")
-            for ordinal, address in enumerate(addresses)
-            if address
-        ]
+        rows = []
+        for ordinal, address in enumerate(addresses):
+            if address:
+                name = self._name(offsets[ordinal]) if ordinal in offsets else ""
+                rows.append((self._base + address, PUBLIC, name))
+        return Exports.of(rows)
 
     def _name(self, offset: int) -> str:
-        return name_in(self.read(self._base + offset, 256), 0)
+        return name_in(self.read(self._base + offset, _MAX_NAME_BYTES), 0)
 
     @cached_property
     def _import_slots(self) -> dict[int, Import]:
@@ -108,26 +138,33 @@ class PeImage(Image):
         return list(self._import_slots.values())
 
     def _relocated_slots(self) -> Iterator[int]:
-        table, at = self._directory(_RELOCATIONS), 0
-        while at + 8 <= len(table):
-            page, size = numbers("I", table[at : at + 8])
-            entries = numbers("H", table[at + 8 : at + size])
-            yield from (self._base + page + (e & 0xFFF) for e in entries if e >> 12 == _DIR64)
-            at += max(size, 8)
+        table = self._directory(_RELOCATIONS)
+        block = 0
+        while block + 8 <= len(table):
+            page, size = numbers("I", table[block : block + 8])
+            for entry in numbers("H", table[block + 8 : block + size]):
+                if entry >> 12 == _REL_BASED_DIR64:
+                    yield self._base + page + (entry & 0xFFF)
+            block += max(size, 8)
+
+    def _slots_that_look_like_pointers(self) -> Iterator[int]:
+        """The image's base is high, so no other number is mistaken for an address."""
+        addresses = range(self._base, self._base + self._pe.OPTIONAL_HEADER.SizeOfImage)
+        for segment in self.segments:
+            if not self.is_code(segment.address):
+                yield from (
+                    slot for slot, word in self._words_in(*segment.area) if word in addresses
+                )
 
     @cached_property
     def pointers(self) -> array[int]:
-        slots = self._relocated_slots()
-        if not self._directory(_RELOCATIONS):
-            # The image's base is high, so no other number is mistaken for an address.
-            addresses = range(self._base, self._base + self._pe.OPTIONAL_HEADER.SizeOfImage)
-            areas = (each[:2] for each in self.segments if not self.is_code(each.address))
-            slots = (
-                at for area in areas for at, word in self._words_in(*area) if word in addresses
-            )
+        if self._directory(_RELOCATIONS):
+            slots = self._relocated_slots()
+        else:
+            slots = self._slots_that_look_like_pointers()
         rows = array("Q", self._pointers_in(slots))
         for index, slot in enumerate(self._import_slots):
-            rows.extend((slot, index, POINTS_TO_IMPORT | LINKAGE))
+            rows.extend((slot, index, POINTS_TO_IMPORT | POINTER_IS_LINKAGE))
         return rows
 
     def initialisers(self) -> list[int]:
@@ -136,33 +173,42 @@ class PeImage(Image):
     def program_entry(self) -> int:
         return self._base + int(self._pe.OPTIONAL_HEADER.AddressOfEntryPoint)
 
-    def _words(self, address: int, size: int = 4096) -> Sequence[int]:
-        return numbers("Q", self.read(address, min(size, 8 * _MOST_CONSTRUCTORS)))
-
     def _tls_callbacks(self) -> Iterator[int]:
-        table = int.from_bytes(self._directory(_TLS)[24:32], "little")
-        return takewhile(self.is_code, self._words(table))
+        table = int.from_bytes(self._directory(_TLS)[24:32], "little")  # AddressOfCallBacks
+        return takewhile(self.is_code, numbers("Q", self.read(table, 8 * _MAX_TLS_CALLBACKS)))
 
     def _crt_constructors(self) -> Iterator[int]:
         """They have a section, or else Microsoft's linker notes where it merged them."""
-        tables = [part[:2] for section, part in self._sections if section.Name.startswith(b".CRT")]
-        entries = numbers("I", self._directory(_DEBUG)[: 28 * 16])
-        for kind, size, offset in zip(entries[3::7], entries[4::7], entries[6::7], strict=False):
-            if kind == _DEBUG_GROUPS:
-                groups = _CONSTRUCTOR_GROUP.findall(self.region.peek(offset, min(size, 1 << 16)))
-                places = (numbers("I", group) for group in groups)
-                tables += [(self._base + start, length) for start, length in places]
-        for address, size in tables[:32]:
-            yield from self._words(address, size)
+        tables = [
+            segment.area for section, segment in self._sections if section.Name.startswith(b".CRT")
+        ]
+        tables += self._merged_constructor_tables()
+        for address, size in tables[:_MAX_CONSTRUCTOR_TABLES]:
+            yield from numbers("Q", self.read(address, min(size, 8 * _MAX_CONSTRUCTORS)))
+
+    def _merged_constructor_tables(self) -> Iterator[Area]:
+        entries = self._directory(_DEBUG)[: _MAX_DEBUG_ENTRIES * _DEBUG_ENTRY.size]
+        for kind, size, offset in _DEBUG_ENTRY.iter_unpack(
+            whole_entries(entries, _DEBUG_ENTRY.size)
+        ):
+            if kind == _DEBUG_TYPE_POGO:
+                groups = self.region.peek(offset, min(size, _MAX_DEBUG_BYTES))
+                for place in _CONSTRUCTOR_GROUP.findall(groups):
+                    start, length = numbers("I", place)
+                    yield self._base + start, length
 
     def _mingw_constructors(self) -> Iterator[int]:
         """Linkers put the list at the end of the code, or of the constants."""
-        for section, (address, size, *_) in self._sections[:4]:
-            if section.Name.startswith((b".text", b".rdata")):
-                start = address + max(size - _CONSTRUCTORS_WITHIN, 0)
-                data = self.read(start, _CONSTRUCTORS_WITHIN)
-                end = data.rfind(_END_OF_CONSTRUCTORS)
-                words = numbers("Q", data[end % 8 : max(end, 0)])[::-1]
-                found = list(takewhile(self.is_code, words))
-                if list(words[len(found) : len(found) + 1]) == [(1 << 64) - 1]:
-                    yield from found
+        for section, segment in self._sections[:_MINGW_SEARCH_SECTIONS]:
+            if not section.Name.startswith((b".text", b".rdata")):
+                continue
+            start = segment.address + max(segment.size - _MINGW_SEARCH_BYTES, 0)
+            data = self.read(start, _MINGW_SEARCH_BYTES)
+            end = data.rfind(_END_OF_CONSTRUCTORS)
+            if end < 0:
+                continue
+            words = numbers("Q", data[end % 8 : end])
+            words.reverse()  # they run from last to first
+            found = list(takewhile(self.is_code, words))
+            if len(found) < len(words) and words[len(found)] == _MINUS_ONE:
+                yield from found

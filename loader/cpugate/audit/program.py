@@ -4,60 +4,87 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
+from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 
-from cpugate.audit._engine import Code
+from cpugate.audit._engine import MAX_CODE_BYTES_PER_FUNCTION, Code
 from cpugate.audit.image import Image
-from cpugate.audit.imports import import_kinds
-from cpugate.audit.roots import Roots, find_roots
-from cpugate.audit.traits import PROBE, Decoder
+from cpugate.audit.imports import ASKING, FOREIGN, import_models, model_numbers
+from cpugate.audit.roots import Root, Roots, export_roots, only_imported, program_roots
+from cpugate.audit.traits import PROBE, Decoder, joined
 from cpugate.errors import FileError
 from cpugate.formats.library import EXECUTABLE, PE, Library
 
 # Ways to learn of the CPU that the engine does not follow.
 _SYSTEM_FILES = (b"/proc/cpuinfo", b"/proc/self/auxv")
-# With so much code for each function that can be found, the file may be packed.
-OPAQUE_BYTES = 1 << 20
+_LONGEST_INSTRUCTION = 15
 
 
 def table(numbers: Iterable[int]) -> bytes:
-    return (numbers if isinstance(numbers, array) else array("Q", numbers)).tobytes()
+    """Numbers in the form that the engine takes."""
+    if not isinstance(numbers, array):
+        numbers = array("Q", numbers)
+    return numbers.tobytes()
 
 
 class Program:
-    def __init__(self, image: Image, decoder: Decoder, library: Library) -> None:
-        self.image, self.decoder, self.library = image, decoder, library
-        self._contents = tuple(image.table(each.offset, each.size) for each in image.segments)
-        entries = [image.program_entry(), *(each.address for each in image.exports)]
+    """`starts`, `sizes` and `traits` have an item for each function, in the order of addresses."""
+
+    def __init__(
+        self, image: Image, decoder: Decoder, library: Library, imported: Set[str] | None = None
+    ) -> None:
+        """`imported` are the names that the file's users import, if those users are all known."""
+        if image.is_packed:
+            raise FileError("it is packed with UPX, and only `upx -d` shows its code")
+        self.imported = imported
+        self.image = image
+        self.decoder = decoder
+        self.library = library
+        # A program may relocate itself, and then reads the loader's tables.
+        self.segments = image.segments if library.kind == EXECUTABLE else image.segments_for_code()
+        self.contents = tuple(image.table(part.offset, part.size) for part in self.segments)
         self._initialisers = image.initialisers()
-        self.code = Code(
-            base=image.base,
-            segments=table(
-                n for s in image.segments for n in (s.address, s.memory_size, s.is_writable)
-            ),
-            contents=self._contents,
-            code=table(number for part in image.code for number in (part.start, part.stop)),
-            functions=table(image.functions()),
-            pointers=table(image.pointers),
-            imports=import_kinds(image.imports, library.linkage.needed),
-            entries=table(entries + self._initialisers),
-            boundaries=table(image.boundaries() + entries),
-            encodings=table(decoder.encodings),
-            describe=decoder.describe,
-            is_arm=library.arch == "aarch64",
-            is_windows=library.format == PE,
-            is_fixed=image.is_fixed,
-        )
-        rows, halves = (array("Q", each) for each in self.code.functions())
-        sets = [low | high << 64 for low, high in zip(halves[::2], halves[1::2], strict=True)]
+        self._finalisers = image.finalisers()
+        self._models = import_models(image.imports, library)
+        self.code = self._read_code()
+        del image.pointers, image.functions  # the engine has its own copies, and they are large
+
+        function_table, trait_table = self.code.functions()
+        halves = array("Q", trait_table)
+        trait_sets = list(map(joined, halves[::2], halves[1::2]))
+        rows = array("Q", function_table)
+        self.starts = rows[::3]
+        self.sizes = rows[1::3]
+        self.traits = list(map(trait_sets.__getitem__, rows[2::3]))
         # With what only looks like code: a path may yet show that it is.
-        self.may_use = frozenset().union(*map(decoder.bits.features, sets))
-        # Of each function, in the order of their addresses.
-        self.starts, self.sizes = rows[::3], rows[1::3]
-        self.traits = list(map(sets.__getitem__, rows[2::3]))
-        if image.code_size > OPAQUE_BYTES * (len(self.starts) + 1):
+        self.may_use = frozenset().union(*map(decoder.bits.features, trait_sets))
+        if image.code_size > MAX_CODE_BYTES_PER_FUNCTION * (len(self.starts) + 1):
             raise FileError("too few of its functions can be found")
+
+    def _read_code(self) -> Code:
+        image = self.image
+        segments: list[int] = []
+        for segment in self.segments:
+            segments += (segment.address, segment.memory_size, segment.is_writable)
+        entries = table(image.exports.addresses) + table([image.program_entry()])
+        return Code(
+            architecture=self.library.arch,
+            is_windows=self.library.format == PE,
+            is_fixed=image.is_fixed,
+            base=image.base,
+            segments=table(segments),
+            contents=self.contents,
+            code=table(address for part in image.code for address in (part.start, part.stop)),
+            functions=table(image.functions),
+            pointers=table(image.pointers),
+            imports=model_numbers(self._models),
+            entries=entries + table(self._initialisers),
+            boundaries=table(image.boundaries()) + entries,
+            encodings=table(self.decoder.encodings),
+            describe=self.decoder.describe,
+        )
 
     @cached_property
     def used(self) -> frozenset[str]:
@@ -67,29 +94,55 @@ class Program:
     @cached_property
     def roots(self) -> Roots:
         is_executable = self.library.kind == EXECUTABLE
-        started = [
-            *self._initialisers,
-            *[self.image.program_entry()] * (self.library.format == PE and not is_executable),
-        ]
-        beyond = self.decoder.bits.of_all(self.used - {"xsave"})
-        kernels = {
-            at for at, traits in zip(self.starts, self.traits, strict=True) if traits & beyond
-        }
+        at_load = [(Root.INITIALISER, address) for address in self._initialisers]
+        if is_executable:
+            mains = program_roots(self.image, self.code, self._size_of)
+            at_load += [(Root.PROGRAM, address) for address in mains]
+        elif self.library.format == PE:
+            at_load.append((Root.INITIALISER, self.image.program_entry()))  # DllMain
+        features = self.decoder.bits.of_all(self.used - {"xsave"})
+        kernels = set(compress(self.starts, map(features.__and__, self.traits)))
+        roots = export_roots(self.image, self.code, self.library, kernels, self._has_probe)
+        if self.imported is not None:
+            roots = only_imported(roots, self.image.exports, self.imported)
+        return replace(
+            roots,
+            at_load=[(kind, address) for kind, address in at_load + roots.at_load if address],
+            entries=[*roots.entries, *filter(None, self._finalisers)],
+        )
+
+    @cached_property
+    def _has_probe(self) -> bool:
         probe = self.decoder.bits.of(PROBE)
-        asks = any(traits & probe for traits in set(self.traits))
-        return find_roots(self.image, self.code, started, kernels, is_executable, asks)
+        return any(traits & probe for traits in set(self.traits))
+
+    @cached_property
+    def asks(self) -> bool:
+        """Whether it has any way of its own to learn of the CPU."""
+        return self._has_probe or not set(ASKING).isdisjoint(self._models) or self.has_hidden_checks
+
+    @cached_property
+    def has_foreign_imports(self) -> bool:
+        return FOREIGN in self._models
 
     @cached_property
     def has_hidden_checks(self) -> bool:
         # A static program reads the auxiliary vector from its stack.
         is_static = self.library.kind == EXECUTABLE and not self.image.imports
-        return is_static or any(name in data for name in _SYSTEM_FILES for data in self._contents)
+        return is_static or any(name in data for name in _SYSTEM_FILES for data in self.contents)
 
     def text(self, address: int) -> str:
-        return self.decoder.text(self.image.read(address, 15), address)
+        """The instruction at an address, in assembly language."""
+        return self.decoder.text(self.image.read(address, _LONGEST_INSTRUCTION), address)
 
     def first_use(self, function: int, feature: str) -> int:
         """Where the function at an address first needs `feature`."""
-        bit, index = self.decoder.bits.of(feature), bisect_left(self.starts, function)
-        found = self.code.instructions(function, sum(self.sizes[index : index + 1]))
-        return next((at for at, low, high in found if (low | high << 64) & bit), function)
+        bit = self.decoder.bits.of(feature)
+        for address, low, high in self.code.instructions(function, self._size_of(function)):
+            if joined(low, high) & bit:
+                return address
+        return function
+
+    def _size_of(self, function: int) -> int:
+        index = bisect_left(self.starts, function)
+        return self.sizes[index] if index < len(self.sizes) else 0

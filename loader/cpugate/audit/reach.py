@@ -5,127 +5,251 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from functools import cache, cached_property
+from itertools import compress
 
+from cpugate.audit._engine import FUNCTION_IS_GUARDED
 from cpugate.audit.answers import Cpu, plainest_cpu
 from cpugate.audit.arm_traits import UNSTAMPED_BESIDE
-from cpugate.audit.baseline import Share, find_baseline, grouped
-from cpugate.audit.evaluation import Evaluation, Level, Use, evaluate, faulty_check
+from cpugate.audit.baseline import UNCHECKED, Share, find_baseline, grouped
+from cpugate.audit.evaluation import (
+    CAUSES,
+    Evaluation,
+    Level,
+    Premises,
+    Use,
+    evaluate,
+    faulty_check,
+)
 from cpugate.audit.program import Program
+from cpugate.audit.roots import RUNTIME_ENTRIES, Root
 from cpugate.cpu.architectures import Architecture
 from cpugate.cpu.features import feature_table
-from cpugate.formats.library import Evidence, Reach
+from cpugate.formats.library import BY_CALL, BY_EXEC, BY_IMPORT, BY_LOADER, Evidence, Reach
+
+_MODULE_ROOTS = (Root.MODULE, Root.MODULE_SLOTS, Root.MODULE_STEP)
+# Start-up may look at the CPU before it does anything else, and may well throw nothing.
+_CAUSES_THAT_AVOID_A_BASELINE = ("answer", "refusal", "handler")
+
+# How many functions have each set of traits, state and cause.
+_Functions = Counter[tuple[int, int, int]]
+
+
+def _causes(functions: _Functions, evaluation: Evaluation) -> tuple[tuple[str, int], ...]:
+    """How many of the functions are presumed guarded for each cause."""
+    counts = Counter[str]()
+    for (_, state, cause), count in functions.items():
+        if evaluation.is_presumed(state):
+            counts[CAUSES[cause]] += count
+    return tuple(sorted(counts.items()))
 
 
 class Audit:
     """One file's audit, for as many CPUs as are asked about."""
 
     def __init__(self, program: Program, architecture: Architecture) -> None:
-        self.program, self.plainest = program, plainest_cpu(architecture)
+        self.program = program
+        self.plainest = plainest_cpu(architecture)
         self.table = feature_table(architecture.isa)
-        self._evaluations: dict[Cpu, Evaluation] = {}
+        self._evaluations: dict[tuple[Cpu, bool], Evaluation] = {}
 
     def _lacking(self, cpu: Cpu) -> frozenset[str]:
         return self.program.may_use - cpu.features
 
-    def _evaluation(self, cpu: Cpu) -> Evaluation:
-        if cpu not in self._evaluations:
-            self._evaluations[cpu] = evaluate(self.program, cpu, self._lacking(cpu))
-        return self._evaluations[cpu]
+    def _premises(self, cpu: Cpu, others_may_ask: bool = True) -> Premises:
+        return Premises(() if cpu == self.plainest else self._guarded, others_may_ask)
+
+    def _evaluation(self, cpu: Cpu, others_may_ask: bool = True) -> Evaluation:
+        key = (cpu, others_may_ask)
+        if key not in self._evaluations:
+            premises = self._premises(cpu, others_may_ask)
+            self._evaluations[key] = evaluate(self.program, cpu, self._lacking(cpu), premises)
+        return self._evaluations[key]
+
+    @cached_property
+    def _guarded(self) -> tuple[int, ...]:
+        evaluation = self._evaluation(self.plainest)
+        if evaluation.is_exhausted:
+            return ()
+        return tuple(evaluation.marked(self.program, FUNCTION_IS_GUARDED))
 
     @cached_property
     def _baseline(self) -> dict[str, Share]:
         bits = self.program.decoder.bits
-        lacking, named = bits.of_all(self._lacking(self.plainest)), cache(bits.named)
+        lacking = bits.of_all(self._lacking(self.plainest))
         evaluation = self._evaluation(self.plainest)
-        functions = zip(self.program.traits, evaluation.function_states, strict=True)
-        # What is shown to be out of reach says nothing of the rest.
-        kept = [
-            named(each)
-            for each, state in functions
-            if not (each & lacking and evaluation.is_unreached(state))
-        ]
+
+        @cache
+        def shown_by(traits: int, state: int) -> frozenset[str] | None:
+            if evaluation.is_unchecked(state):
+                return bits.named(traits) | {UNCHECKED}
+            # What is shown to be out of reach says nothing of the rest. But an export that no user
+            # happens to import was compiled like any other.
+            if self.program.imported is None:
+                is_out_of_reach = evaluation.is_unreached(state)
+            else:
+                is_out_of_reach = evaluation.is_closed(state)
+            return None if traits & lacking and is_out_of_reach else bits.named(traits)
+
+        shown = map(shown_by, self.program.traits, evaluation.function_states)
+        kept = [traits for traits in shown if traits is not None]
         at_load = {name for name, use in evaluation.reached().items() if use.at_load}
+        # A program does all its work in start-up, but a module's is too short for a dispatcher.
+        at_load |= {
+            use.feature
+            for use in evaluation.uses
+            if use.at_load and use.level == Level.INDIRECT and use.root[0] in _MODULE_ROOTS
+        }
         return find_baseline(grouped(kept), self.table, at_load)
 
     def reach(self, cpu: Cpu) -> Reach:
         lacking = self._lacking(cpu)
         if not lacking:
             return Reach()
-        evaluation, bits = self._evaluation(cpu), self.program.decoder.bits
-        reached = evaluation.reached()
-        seen = {use.feature: use for use in sorted(evaluation.uses, key=lambda use: use.level)}
-        baseline = {name: share for name, share in self._baseline.items() if name in seen}
-        for use in filter(self._starts_the_baseline, evaluation.uses):
-            if not (use.feature in reached and reached[use.feature].at_load):
-                reached[use.feature] = use
-        stamped = self.program.library.stamp.features
-        implied = {name for name, sign in UNSTAMPED_BESIDE.items() if sign in stamped}
-        needed = self.table.best_first((reached.keys() | baseline.keys()) - implied)
-        uses = [reached.get(name) or seen[name] for name in needed]
-        rest = (
-            (lacking & self.program.used).union(seen)
-            - self.table.with_prerequisites(needed)
-            - implied
-        )
+        evaluation = self._evaluation(cpu)
+        reached = self._reached(evaluation)
+        # The surest way to each feature that any path has met.
+        met = {use.feature: use for use in sorted(evaluation.uses, key=lambda use: use.level)}
+        baseline = {name: share for name, share in self._baseline.items() if name in met}
+        excused = self._excused_by_stamp()
+        needed = self.table.best_first((reached.keys() | baseline.keys()) - excused)
+        uses = [reached.get(name) or met[name] for name in needed]
 
-        mask = bits.of_all(lacking)
-        states = Counter(zip(self.program.traits, evaluation.function_states, strict=True))
-        states = Counter({key: count for key, count in states.items() if key[0] & mask})
-        closed = frozenset().union(
-            *(bits.features(t) for t, state in states if evaluation.is_closed(state))
-        )
-        verified = sum(
-            count for (_, state), count in states.items() if evaluation.is_unreached(state)
-        )
-        presumed = rest if evaluation.is_exhausted else rest.intersection(seen)
-        behind_checks = (rest - presumed) & closed if evaluation.has_seen_a_check else frozenset()
+        used = (lacking & self.program.used).union(met)
+        not_needed = used - self.table.with_prerequisites(needed) - excused
+        functions = self._functions_using(lacking, evaluation)
+        if evaluation.is_exhausted:
+            presumed = not_needed
+            verified = 0
+        else:
+            presumed = not_needed.intersection(met)
+            verified = sum(
+                count
+                for (_, state, _), count in functions.items()
+                if evaluation.is_unreached(state)
+            )
+        unreachable = not_needed - presumed
+        behind_checks = unreachable & self._closed_features(functions, evaluation)
         return Reach(
-            needs=self._evidence(cpu, uses, evaluation, baseline),
+            needs=self._evidence(cpu, evaluation, uses, baseline),
+            unless_others_ask=self._unless_others_ask(cpu, presumed),
             presumed=presumed,
             behind_checks=behind_checks,
-            dead=rest - presumed - behind_checks,
-            functions=(0 if evaluation.is_exhausted else verified, states.total()),
+            dead=unreachable - behind_checks,
+            functions=(verified, functions.total()),
+            causes=_causes(functions, evaluation),
             is_complete=not evaluation.is_exhausted,
         )
 
-    def _starts_the_baseline(self, use: Use) -> bool:
-        """No check guards the compiler's baseline, so even an indirect way at load is firm."""
-        return use.feature in self._baseline and use.at_load and use.level == Level.INDIRECT
+    def _unless_others_ask(self, cpu: Cpu, presumed: frozenset[str]) -> tuple[Evidence, ...]:
+        """A file that does not ask the CPU has no check, unless it gets one from what it links."""
+        if not presumed or self.program.asks or not self.program.has_foreign_imports:
+            return ()
+        evaluation = self._evaluation(cpu, others_may_ask=False)
+        reached = evaluation.reached()
+        uses = [reached[name] for name in self.table.best_first(presumed & reached.keys())]
+        return self._evidence(cpu, evaluation, uses, {})
+
+    def _reached(self, evaluation: Evaluation) -> dict[str, Use]:
+        """The best firm way to each feature that has one."""
+        reached = evaluation.reached()
+        for use in filter(self._is_baseline_at_load, evaluation.uses):
+            is_reached_at_load = use.feature in reached and reached[use.feature].at_load
+            if not is_reached_at_load:
+                reached[use.feature] = use
+        return reached
+
+    def _excused_by_stamp(self) -> set[str]:
+        """The features that the stamp's version of the architecture allows, but can't name."""
+        stamped = self.program.library.stamp.features
+        return {name for name, sign in UNSTAMPED_BESIDE.items() if sign in stamped}
+
+    def _functions_using(self, features: frozenset[str], evaluation: Evaluation) -> _Functions:
+        mask = self.program.decoder.bits.of_all(features)
+        traits = self.program.traits
+        rows = zip(traits, evaluation.function_states, evaluation.function_causes, strict=True)
+        return Counter(compress(rows, map(mask.__and__, traits)))
+
+    def _closed_features(self, functions: _Functions, evaluation: Evaluation) -> set[str]:
+        """Those of the functions that a check has been seen to close."""
+        closed: set[str] = set()
+        if evaluation.has_seen_a_check:
+            for traits, state, _ in functions:
+                if evaluation.is_closed(state):
+                    closed |= self.program.decoder.bits.features(traits)
+        return closed
+
+    def _is_baseline_at_load(self, use: Use) -> bool:
+        """No check guards the compiler's baseline, so even a doubtful way at load is firm."""
+        if use.feature not in self._baseline or not use.at_load:
+            return False
+        return use.level == Level.INDIRECT or (
+            use.level == Level.PRESUMED and use.cause not in _CAUSES_THAT_AVOID_A_BASELINE
+        )
 
     def _function_of(self, address: int) -> int:
-        starts = self.program.starts
-        return starts[index - 1] if (index := bisect_right(starts, address)) else address
+        index = bisect_right(self.program.starts, address)
+        return self.program.starts[index - 1] if index else address
+
+    def _root_of(self, use: Use) -> tuple[str, str]:
+        """Who starts the way to a use; and if a runtime does, the export that it calls."""
+        kind, address = use.root
+        if not use.at_load:
+            return BY_CALL, ""
+        if kind in (Root.RESOLVER, Root.INITIALISER):
+            return BY_LOADER, ""
+        if kind == Root.PROGRAM:
+            return BY_EXEC, ""
+        exports = self.program.image.exports
+        entries = dict(exports.named(exports.starting_with(RUNTIME_ENTRIES)))
+        return BY_IMPORT, entries.get(address, "")
 
     def _evidence(
-        self, cpu: Cpu, uses: list[Use], evaluation: Evaluation, baseline: dict[str, Share]
+        self, cpu: Cpu, evaluation: Evaluation, uses: list[Use], baseline: dict[str, Share]
     ) -> tuple[Evidence, ...]:
-        functions = [self._function_of(use.address) for use in uses]
-        names = self.program.image.names_of([*functions, *(at for use in uses for at in use.calls)])
-        found, may_explain = list[Evidence](), True
-        for use, function in zip(uses, functions, strict=True):
-            is_firm = evaluation.is_firm(use.level) or self._starts_the_baseline(use)
-            calls = use.calls + (function,) * (function not in use.calls[-1:])  # by a jump
-            way = tuple(names.get(at) or hex(at) for at in calls) * is_firm
+        """One for each use, which come best feature first."""
+        addresses = [self._function_of(use.address) for use in uses]
+        for use in uses:
+            addresses += use.calls
+        names = self.program.image.names_of(addresses)
+
+        found: list[Evidence] = []
+        has_examined_a_check = False
+        for use in uses:
+            is_firm = evaluation.is_firm(use.level) or self._is_baseline_at_load(use)
+            function = self._function_of(use.address)
+            address = use.address
+            if not is_firm or address == function:  # as it is where the function was only skimmed
+                address = self.program.first_use(function, use.feature)
+            evidence = Evidence(
+                use.feature,
+                address,
+                self.program.text(address),
+                names.get(function, ""),
+                share=tuple(baseline.get(use.feature, ())),
+                unchecked=not evaluation.asks,
+                is_certain=use.at_load and use.level == Level.CERTAIN,
+            )
+            if is_firm:
+                evidence = self._with_way_in(evidence, use, names)
             # Finding the fault takes several evaluations, so only the best feature gets one, and
             # none that a better feature needs anyway.
-            check = ""
-            is_moot = use.feature in self.table.with_prerequisites(each.feature for each in found)
-            may_be_faulty = use.passes_a_check and use.feature not in baseline and not is_moot
-            if is_firm and may_be_faulty and may_explain:
-                check, may_explain = faulty_check(self.program, cpu, use.feature), False
-            address = use.address if is_firm else self.program.first_use(function, use.feature)
-            found.append(
-                Evidence(
-                    use.feature,
-                    address,
-                    self.program.text(address),
-                    names.get(function, ""),
-                    chain=way * use.at_load,
-                    callers=way * (not use.at_load),
-                    share=tuple(baseline.get(use.feature, ())),
-                    unchecked=not evaluation.asks,
-                    check=check,
-                    is_certain=use.at_load and use.level == Level.CERTAIN,
+            needed_anyway = self.table.with_prerequisites(better.feature for better in found)
+            is_moot = use.feature in baseline or use.feature in needed_anyway
+            if is_firm and use.passes_a_check and not is_moot and not has_examined_a_check:
+                evidence = evidence.replace(
+                    check=faulty_check(self.program, cpu, use.feature, self._premises(cpu))
                 )
-            )
+                has_examined_a_check = True
+            found.append(evidence)
         return tuple(found)
+
+    def _with_way_in(self, evidence: Evidence, use: Use, names: dict[int, str]) -> Evidence:
+        calls = list(use.calls)
+        function = self._function_of(use.address)
+        if not calls or calls[-1] != function:  # it is entered by a jump
+            calls.append(function)
+        way = tuple(names.get(address) or hex(address) for address in calls)
+        root, entry = self._root_of(use)
+        if use.at_load:
+            return evidence.replace(chain=way, root=root, entry=entry)
+        return evidence.replace(callers=way, root=root, entry=entry)

@@ -3,41 +3,76 @@
 from __future__ import annotations
 
 import re
+from array import array
 from collections import Counter
-from collections.abc import Container, Iterator
-from enum import IntEnum, auto
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
+from itertools import chain, compress, filterfalse
 
-from cpugate.audit._engine import Code
-from cpugate.audit.image import Export, Image
+from cpugate.audit import _engine
+from cpugate.audit._engine import MANY_EXPORTED_KERNELS, MAX_LAUNCHER_BYTES, Code
+from cpugate.audit.exports import PUBLIC, RESOLVER, WEAK, Exports
+from cpugate.audit.image import Image
 from cpugate.cpu.features import feature_table
+from cpugate.formats.library import EXECUTABLE, Library
 from cpugate.targets.labels import LABELS, PLAIN, words
 
 
 class Root(IntEnum):
-    """The engine's kinds of root."""
+    """The kinds of root. The engine's policy/roots.h explains each."""
 
-    RESOLVER = 0  # of an exported ifunc
-    INITIALISER = auto()
-    MODULE = auto()  # what a language's runtime calls on import; it gives 0 if it fails
-    JNI = auto()
-    PROGRAM = auto()
-    ENTRY = auto()  # anyone may call it
-    INTERNAL = auto()  # perhaps exported only because nobody hid it; if so, a check may guard it
-    OPTIONAL = auto()  # its name tells callers to check first, or it is no part of the interface
+    RESOLVER = _engine.ROOT_RESOLVER
+    INITIALISER = _engine.ROOT_INITIALISER
+    MODULE = _engine.ROOT_MODULE
+    MODULE_SLOTS = _engine.ROOT_MODULE_SLOTS
+    JNI = _engine.ROOT_JNI
+    PROGRAM = _engine.ROOT_PROGRAM
+    ENTRY = _engine.ROOT_ENTRY
+    INTERNAL = _engine.ROOT_INTERNAL
+    OPTIONAL = _engine.ROOT_OPTIONAL
+    MODULE_STEP = _engine.ROOT_MODULE_STEP
 
 
-Roots = list[tuple[Root, int]]
-MANY_EXPORTED_KERNELS = 8
+@dataclass(frozen=True)
+class Roots:
+    """The addresses at which control enters. Those of the last three kinds run in a call."""
+
+    at_load: list[tuple[Root, int]]  # in the order in which they run
+    entries: list[int]
+    internal: list[int]
+    optional: list[int]
+
+    @cached_property
+    def table(self) -> bytes:
+        """Rows of a kind and an address, as the engine takes them."""
+        rows = array("Q", chain.from_iterable(self.at_load))
+        for kind, addresses in (
+            (Root.ENTRY, self.entries),
+            (Root.INTERNAL, self.internal),
+            (Root.OPTIONAL, self.optional),
+        ):
+            of_kind = array("Q", [kind, 0]) * len(addresses)
+            of_kind[1::2] = array("Q", addresses)
+            rows += of_kind
+        return rows.tobytes()
+
+
 # Python's, and Node's. Their other exports are not what the runtime calls.
-MODULE_ENTRIES = ("PyInit_", "napi_register_module_v")
-JNI_ENTRY = "JNI_OnLoad"
+_SLOTS_ENTRY = "PyModExport_"
+_JNI_ENTRY = "JNI_OnLoad"
+RUNTIME_ENTRIES = rf"PyInit_|{_SLOTS_ENTRY}|napi_register_module_v|{_JNI_ENTRY}\0"
+_MANGLED_OR_RESERVED = "_[Z_]"
 # Within camel case or a mangled name. Who passes an `__m256` has AVX already.
 _EXTENSIONS = ("avx", "sse2", "sse3", "sse4", "aesni", "neon", "dotprod", "m256", "m512")
 # The vector function ABI's variants, whose caller picks one by the letter for its instruction set.
 _VECTOR_VARIANT = re.compile(r"_ZGV[a-z][NM]")
+# Linux's functions for protection keys take a key, which only a CPU that has them hands out.
+_TAKES_A_KEY = ("pkey_get", "pkey_set")
 _FEATURES = {name for isa in ("x86", "aarch64") for name in feature_table(isa).rows}
 # These say what a function does, or are everyday words.
-_SUBJECTS = r"aes|crc32|sha\d+|sm\d|serialize|atomics|fp|lut|mops|rtm|frint"
+_SUBJECTS = r"aes|crc32|sha\d+|sm\d|serialize|atomics|fp|lut|mops|rtm|frint|dit|sb|rng|hbc"
 _FEATURE_LABELS = {label[0] for label in LABELS - PLAIN if len(label) == 1}
 _FEATURE_LABELS |= {name for name in _FEATURES if not re.fullmatch(_SUBJECTS, name)}
 
@@ -46,76 +81,133 @@ def is_labelled(name: str) -> bool:
     """Whether a symbol's name, like `dot_avx2`, tells callers what it needs."""
     if _VECTOR_VARIANT.match(name) or not _FEATURE_LABELS.isdisjoint(words(name)):
         return True
-    return any(map(name.lower().__contains__, _EXTENSIONS))
+    lowered = name.lower()
+    return name in _TAKES_A_KEY or any(extension in lowered for extension in _EXTENSIONS)
 
 
-def find_roots(
-    image: Image,
-    code: Code,
-    initialisers: list[int],
-    kernels: Container[int],
-    is_executable: bool,
-    asks: bool,
+def export_roots(
+    image: Image, code: Code, library: Library, kernels: Set[int], asks: bool
 ) -> Roots:
-    """In the order in which they run. `kernels` are the functions that use any feature.
+    """`kernels` are the functions that use any feature. `asks`: the file has a probe of the CPU."""
+    exports = image.exports
+    runtime_entries = exports.starting_with(RUNTIME_ENTRIES)
+    at_load = [(_runtime_root(name), address) for address, name in exports.named(runtime_entries)]
+    is_module = any(kind != Root.JNI for kind, _ in at_load)
+    at_load.sort(key=lambda root: root[0] == Root.JNI)
+    resolvers = exports.addresses_of(exports.of_kind(RESOLVER))
+    at_load += [(Root.RESOLVER, address) for address in resolvers]
+    public = _without(exports.of_kind(PUBLIC), runtime_entries)
+    weak = exports.of_kind(WEAK)
+    if is_module and not library.linkage.own_name:
+        # Nothing links it, and nobody looks up such names. They are only not hidden.
+        public = _without(public, exports.starting_with(_MANGLED_OR_RESERVED))
+        weak = []
+    if is_module or library.kind == EXECUTABLE:
+        return Roots(at_load, [], [], exports.addresses_of(public + weak))
 
-    `asks`: the file is known to ask the CPU.
-    """
-    roots = [(Root.INITIALISER, address) for address in initialisers]
-    if is_executable:
-        roots += _program(image, code)
-    modules = [each for each in image.exports if each.name.startswith(MODULE_ENTRIES)]
-    roots += [(Root.MODULE, each.address) for each in modules]
-    roots += [(Root.JNI, each.address) for each in image.exports if each.name == JNI_ENTRY]
-    has_interface = not (modules or is_executable)
-    others = (each for each in image.exports if not each.name.startswith(MODULE_ENTRIES))
-    exports = [(_kind(each, image, code, has_interface, asks), each.address) for each in others]
+    addresses = exports.addresses
+    entries = [
+        export
+        for export in public
+        if not code.is_referred_to(addresses[export]) and image.is_code(addresses[export])
+    ]
+    internal = _without(public, entries) + weak
+    # Where the file asks, the internal are presumed guarded whatever their names.
+    labelled = _labelled(exports, entries if asks else entries + internal)
+    roots = Roots(
+        at_load,
+        entries=exports.addresses_of(_without(entries, labelled)),
+        internal=exports.addresses_of(_without(internal, labelled)),
+        optional=exports.addresses_of(labelled),
+    )
     # A file that leaves its dispatchers' kernels exported also has some that none of them uses.
-    if sum(kind != Root.ENTRY and at in kernels for kind, at in exports) >= MANY_EXPORTED_KERNELS:
-        exports = [
-            (Root.INTERNAL if k == Root.ENTRY and at in kernels else k, at) for k, at in exports
-        ]
-    roots += [*exports, *((Root.ENTRY, address) for address in image.finalisers())]
-    return [root for root in roots if root[1]]
+    if sum(map(kernels.__contains__, roots.internal + roots.optional)) < MANY_EXPORTED_KERNELS:
+        return roots
+    return replace(
+        roots,
+        entries=_without(roots.entries, kernels),
+        internal=roots.internal + _among(roots.entries, kernels),
+    )
 
 
-def with_optional_parts(roots: Roots, exports: list[Export], questions: Container[int]) -> Roots:
+def _runtime_root(name: str) -> Root:
+    if name == _JNI_ENTRY:
+        return Root.JNI
+    return Root.MODULE_SLOTS if name.startswith(_SLOTS_ENTRY) else Root.MODULE
+
+
+def _labelled(exports: Exports, among: list[int]) -> list[int]:
+    return list(compress(among, map(is_labelled, exports.names_of(among))))
+
+
+def _without(numbers: list[int], unwanted: Iterable[int]) -> list[int]:
+    return list(filterfalse(set(unwanted).__contains__, numbers))
+
+
+def _among(numbers: list[int], wanted: Set[int]) -> list[int]:
+    return list(filter(wanted.__contains__, numbers))
+
+
+def only_imported(roots: Roots, exports: Exports, names: Set[str]) -> Roots:
+    """The roots of a linked library, less the exports that none of its users imports."""
+    all_names = exports.names_of(range(len(exports.addresses)))
+    imported = set(compress(exports.addresses, map(names.__contains__, all_names)))
+    return Roots(
+        roots.at_load,
+        _among(roots.entries, imported),
+        _among(roots.internal, imported),
+        _among(roots.optional, imported),
+    )
+
+
+def optional_parts(exports: Exports, questions: Set[int]) -> set[int]:
     """An export like `gcm_is_available` that says no tells callers to leave `gcm_*` alone.
 
     Its part of the interface is the exports whose names have the most leading words in common
     with its own. `questions` are the functions that say no because of what the CPU lacks.
     """
+    first_words = {words(name.lstrip("_"))[0] for name in exports.names_of(exports.at(questions))}
+    if not first_words:
+        return set()
     # A large library has too many exports to split them all into words.
-    firsts = tuple({words(e.name.lstrip("_"))[0] for e in exports if e.address in questions})
-    if not firsts:
-        return roots
-    names = ((each.name.lstrip("_"), each.address) for each in exports)
-    named = [(words(name), at) for name, at in names if name.lower().startswith(firsts)]
-    counts = Counter(name[:size] for name, _ in named for size in range(1, len(name)))
-    stems = {
-        next((name[:size] for size in range(len(name) - 1, 0, -1) if counts[name[:size]] > 1), None)
-        for name, address in named
-        if address in questions
-    }
-    optional = {at for name, at in named if any(name[:n] in stems for n in range(1, len(name)))}
-    return [(Root.OPTIONAL if k == Root.ENTRY and at in optional else k, at) for k, at in roots]
+    beginnings = "|".join(map(re.escape, sorted(first_words)))
+    candidates = [
+        (address, _stems(name.lstrip("_")))
+        for address, name in exports.named(exports.starting_with(f"(?i)_*(?:{beginnings})"))
+    ]
+    sharing = Counter(stem for _, stems in candidates for stem in stems)
+    optional_stems = set()
+    for address, stems in candidates:
+        if address in questions:
+            shared = [stem for stem in stems if sharing[stem] > 1]
+            if shared:
+                optional_stems.add(max(shared, key=len))
+    return {address for address, stems in candidates if optional_stems.intersection(stems)}
 
 
-def _program(image: Image, code: Code) -> Iterator[tuple[Root, int]]:
+def with_optional(roots: Roots, addresses: Set[int]) -> Roots:
+    """The roots, with the entry points at these addresses as optional ones."""
+    return replace(
+        roots,
+        entries=_without(roots.entries, addresses),
+        optional=roots.optional + _among(roots.entries, addresses),
+    )
+
+
+def _stems(name: str) -> list[tuple[str, ...]]:
+    """`gcm_is_available` gives ("gcm",) and ("gcm", "is")."""
+    parts = words(name)
+    return [parts[:length] for length in range(1, len(parts))]
+
+
+def program_roots(image: Image, code: Code, size_of: Callable[[int], int]) -> list[int]:
     entry = image.program_entry()
-    yield Root.PROGRAM, entry
+    named_by_entry = code.functions_taken(entry)
     # A static C library calls `main` by ways too long to follow; the entry point names it.
-    if not image.imports:
-        yield from ((Root.PROGRAM, address) for address in code.functions_taken(entry))
-
-
-def _kind(export: Export, image: Image, code: Code, has_interface: bool, asks: bool) -> Root:
-    if export.is_resolver:
-        return Root.RESOLVER
-    if not has_interface:
-        return Root.OPTIONAL
-    is_public = not export.is_weak and image.is_code(export.address)
-    kind = Root.ENTRY if is_public and not code.is_referred_to(export.address) else Root.INTERNAL
-    if kind == Root.INTERNAL and asks:
-        return kind  # presumed guarded whatever its name, and reading them all is slow
-    return Root.OPTIONAL if is_labelled(export.name) else kind
+    addresses = [entry] if image.imports else [entry, *named_by_entry]
+    # So does a language's runtime, as Rust's, with the function that a generated `main` hands it.
+    for main in named_by_entry:
+        handed = code.functions_taken(main)
+        if len(handed) == 1 and size_of(main) <= MAX_LAUNCHER_BYTES:
+            addresses += handed
+    return addresses

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
-from cpugate.cpu.features import FeatureTable
+from cpugate.audit._engine import TRAIT_COUNT, TRAIT_INVALID, TRAIT_PROBE
+from cpugate.cpu.features import UNPLACED, FeatureTable
 
-# A trait is the name of a feature that an instruction needs, or one of these.
+# A trait is the name of a feature that an instruction needs, or UNPLACED, or one of these.
 INVALID = "(no instruction)"
 PROBE = "(asks the CPU)"
 ARITHMETIC = "(packed arithmetic)"  # what a SIMD kernel has, and ordinary code mostly lacks
 HAVE_OLDER_FORMS = ("avx", "bmi2", "abm", "atomics", "lrcpc")
-MOST_TRAITS = 128  # the engine's TRAIT_COUNT
 
 
 def older(feature: str) -> str:
@@ -21,14 +21,22 @@ def older(feature: str) -> str:
 
 
 def halves(traits: int) -> tuple[int, int]:
-    return traits & (1 << 64) - 1, traits >> 64
+    """A set of traits as the engine takes it: its low 64 bits, and its high ones."""
+    high, low = divmod(traits, 1 << 64)
+    return low, high
+
+
+def joined(low: int, high: int) -> int:
+    """The reverse of `halves`."""
+    return low | (high << 64)
 
 
 class TraitBits:
     def __init__(self, table: FeatureTable) -> None:
-        # The engine knows the first two by their numbers.
-        self.names = [INVALID, PROBE, ARITHMETIC, *map(older, HAVE_OLDER_FORMS), *table.rows]
-        assert len(self.names) <= MOST_TRAITS
+        numbered_by_engine = {TRAIT_INVALID: INVALID, TRAIT_PROBE: PROBE}
+        self.names = [numbered_by_engine[number] for number in range(len(numbered_by_engine))]
+        self.names += [ARITHMETIC, *map(older, HAVE_OLDER_FORMS), UNPLACED, *table.rows]
+        assert len(self.names) <= TRAIT_COUNT
         self._bits = {name: 1 << number for number, name in enumerate(self.names)}
 
     def of(self, *names: str) -> int:
@@ -51,7 +59,7 @@ class Form(NamedTuple):
     traits_high: int
     reads: int = 0  # operands, by their roles
     writes: int = 0
-    also_writes: int = 0  # general registers that no operand names
+    implicit_writes: int = 0  # general registers that no operand names
     memory_size: int = 0
 
 

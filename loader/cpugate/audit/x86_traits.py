@@ -1,15 +1,9 @@
-"""What x86 instructions say of the CPU that they were compiled for."""
+"""What x86 instructions say of the CPU that they were compiled for, besides their needs."""
 
 import re
 
-# iced-x86's names for features, where the feature table has no such spelling.
-SPELLINGS = {"D3NOW": "3dnow", "D3NOWEXT": "3dnowext"}
-# Every x86-64 CPU has the first five. No compiler emits the others unasked, and they are what
-# checks and context switches are made of.
-NO_NEED = frozenset(["CMOV", "MMX", "FXSR", "SSE", "SSE2", "XSAVE", "RTM"])
-# An older CPU runs TZCNT as BSF, and compilers emit it for that. XGETBV is part of a check, and
-# kills one that has not first looked at OSXSAVE.
-BY_MNEMONIC: dict[str, tuple[str, ...]] = {"tzcnt": (), "xgetbv": ("xsave",)}
+# On any CPU these fault unless a shadow stack is on, so the unwinders that have them ask first.
+ALWAYS_GUARDED = frozenset(["cet_ss"])
 
 # Instruction forms that a compiler gives up once it may use the feature.
 OLDER = {

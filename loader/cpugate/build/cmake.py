@@ -7,13 +7,16 @@ import json
 import sys
 from pathlib import Path
 
-from cpugate.build.chooser.compile import write_chooser
+from cpugate.build.chooser.compile import write_module_chooser
 from cpugate.build.compiler import Compiler, identify, split
 from cpugate.build.plan import flatten, plan, targets_for
 from cpugate.build.read_back import closure_of, verify
 from cpugate.build.stale import remove_stale
 from cpugate.errors import Error
 from cpugate.targets.resolve import resolve_name
+
+# The exit code by which CMake tells our errors from those of a Python that can't run this module.
+_REFUSED = 3
 
 
 def _given(options: argparse.Namespace) -> dict[str, list[str]]:
@@ -30,11 +33,12 @@ def _compiler(options: argparse.Namespace) -> Compiler:
 
 def _plan(options: argparse.Namespace) -> None:
     compiler = _compiler(options)
-    builds = [
-        {"target": each.name, "label": each.label, "flags": ";".join(each.flags)}
-        for each in plan(compiler, targets_for(compiler, options.target), _given(options))
+    builds = plan(compiler, targets_for(compiler, options.target), _given(options))
+    rows = [
+        {"target": build.name, "label": build.label, "flags": ";".join(build.flags)}
+        for build in builds
     ]
-    print(json.dumps({"builds": builds}))
+    print(json.dumps({"builds": rows}))
 
 
 def _verify(options: argparse.Namespace) -> None:
@@ -46,17 +50,13 @@ def _verify(options: argparse.Namespace) -> None:
 
 
 def _chooser(options: argparse.Namespace) -> None:
-    targets = list(map(resolve_name, options.target))
-    closures = list(map(closure_of, options.file, targets))
-    path = Path(options.file[0]).with_name(options.keep[0])
-    write_chooser(
-        path,
-        path.name.partition(".")[0],
-        Path(options.file[0]),
-        closures,
-        _compiler(options),
-        targets,
-    )
+    """Each --file is a build, for the --target in the same place."""
+    targets = [resolve_name(name) for name in options.target]
+    pairs = zip(options.file, targets, strict=True)
+    closures = [closure_of(file, target) for file, target in pairs]
+    path = Path(options.file[0]).with_name(options.name)
+    module = path.name.partition(".")[0]
+    write_module_chooser(path, module, closures, _compiler(options), targets)
 
 
 def _prune(options: argparse.Namespace) -> None:
@@ -69,13 +69,17 @@ def main() -> None:
     parser.add_argument("step", choices=steps)
     parser.add_argument("--cc")
     parser.add_argument("--folder")
-    for name in ("--file", "--keep", "--target", "--given"):  # the last is ORIGIN=FLAGS
-        parser.add_argument(name, action="append", default=[])
+    parser.add_argument("--name", help="the chooser's file name")
+    parser.add_argument("--file", action="append", default=[])
+    parser.add_argument("--keep", action="append", default=[], help="a file name not to prune")
+    parser.add_argument("--target", action="append", default=[])
+    parser.add_argument("--given", action="append", default=[], metavar="ORIGIN=FLAGS")
     options = parser.parse_args()
     try:
         steps[options.step](options)
     except Error as error:
-        sys.exit(f"cpugate: {error}")
+        print(f"cpugate: {error}", file=sys.stderr)
+        sys.exit(_REFUSED)
 
 
 if __name__ == "__main__":

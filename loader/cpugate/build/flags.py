@@ -1,6 +1,8 @@
-"""Where the headers are, and the flags that stamp a translation unit."""
+"""Where the headers and CMake's files are, and the flags that stamp a translation unit."""
 
 import os
+
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
 
 def get_include() -> str:
@@ -9,7 +11,16 @@ def get_include() -> str:
     Returns:
         The folder that holds `cpugate/stamp.h`, `cpugate/plugin.h` and `cpugate/plugin.hpp`.
     """
-    return os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
+    return os.path.join(_PACKAGE_FOLDER, "include")
+
+
+def cmake_folder() -> str:
+    return os.path.join(_PACKAGE_FOLDER, "cmake")
+
+
+def stamp_source() -> str:
+    """A C file that holds only a stamp, for code in languages that can't include the header."""
+    return os.path.join(get_include(), "cpugate", "stamp.c")
 
 
 def stamp_flags(msvc_syntax: bool = False) -> list[str]:

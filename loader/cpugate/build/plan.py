@@ -7,14 +7,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from cpugate._text import some_of
 from cpugate.build.compiler import Compiler, chooses_cpu, split
 from cpugate.build.cpu_flags import cpu_flags, surplus
 from cpugate.build.flags import stamp_flags
-from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.errors import BuildError, ConfigError
+from cpugate.targets.host import host
 from cpugate.targets.labels import label_for
 from cpugate.targets.models import DEFAULT_BUILDS
+from cpugate.targets.named import level_of
 from cpugate.targets.resolve import resolve_name
 
 # The user's own flags, by where they came from: "CFLAGS", "extra_compile_args".
@@ -22,6 +24,8 @@ GivenFlags = Mapping[str, Sequence[str]]
 
 # In place of a target: one build under the usual name, with no CPU flags but the user's own.
 PLAIN = "plain"
+_MOST_FEATURES_NAMED = 4
+_CHOOSE_CONTRACTION = ("-ffp-contract=", "-ffast-math", "-Ofast", "fp:contract", "fp:fast")
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,7 @@ class PlannedBuild:
     target: Target | None  # None for a plain build
     cpu_flags: tuple[str, ...]
     stamp_flags: tuple[str, ...]
+    float_flags: tuple[str, ...] = ()  # they make all builds round alike
 
     @property
     def name(self) -> str:
@@ -41,7 +46,7 @@ class PlannedBuild:
     @property
     def flags(self) -> tuple[str, ...]:
         """They go after the user's flags, so that they override a lower -march there."""
-        return self.cpu_flags + self.stamp_flags
+        return self.cpu_flags + self.float_flags + self.stamp_flags
 
     def file_name(self, stem: str, suffix: str) -> str:
         return f"{stem}.{self.label}{suffix}" if self.target else stem + suffix
@@ -65,22 +70,36 @@ def targets_for(compiler: Compiler, names: Sequence[str]) -> list[str]:
 
     A list may mix architectures, and counts only if it has a target that `compiler` builds for.
     """
-    return overriding_targets(compiler) or _own(compiler, names) or list(default_targets(compiler))
+    return (
+        targets_of_the_variable(compiler)
+        or of_its_architecture(compiler, names)
+        or list(default_targets(compiler))
+    )
 
 
-def overriding_targets(compiler: Compiler) -> list[str]:
+def requested_targets(compiler: Compiler, names: Sequence[str]) -> list[str]:
+    """As `targets_for`, but for a command line, where `plan` refuses another architecture's CPU."""
+    return targets_of_the_variable(compiler) or list(names or default_targets(compiler))
+
+
+def targets_of_the_variable(compiler: Compiler) -> list[str]:
     # A comma before - or + belongs to the target, as in `haswell,-fma`.
     names = re.split(r"[\s;]+|,(?![-+])", os.environ.get("CPUGATE_TARGETS", ""))
     try:
-        return _own(compiler, list(filter(None, names)))
+        return of_its_architecture(compiler, [name for name in names if name])
     except ConfigError as error:
         raise ConfigError(f"CPUGATE_TARGETS: {error}") from None
 
 
-def _own(compiler: Compiler, names: Sequence[str]) -> list[str]:
+def of_its_architecture(compiler: Compiler, names: Sequence[str]) -> list[str]:
     if _is_plain(names):
         return [PLAIN]
-    return [name for name in names if resolve_name(name).architecture == compiler.architecture]
+    return [name for name in names if build_target(name).architecture == compiler.architecture]
+
+
+def build_target(name: str) -> Target:
+    """`host` is this machine's level, so it replaces that build of an earlier, whole set."""
+    return resolve_name(level_of(host()) if name.lower() == "host" else name)
 
 
 def _is_plain(names: Sequence[str]) -> bool:
@@ -95,7 +114,8 @@ def plan(compiler: Compiler, names: Sequence[str], given: GivenFlags) -> list[Pl
     stamp = tuple(stamp_flags(compiler.msvc_syntax))
     if _is_plain(names):
         return [PlannedBuild(None, (), stamp)]
-    targets = {target.name: target for target in map(resolve_name, names)}
+    targets = {target.name: target for target in map(build_target, names)}
+    float_flags = _float_flags(compiler, flatten(given))
     planned_builds = []
     for target in targets.values():
         if target.architecture != compiler.architecture:
@@ -105,29 +125,33 @@ def plan(compiler: Compiler, names: Sequence[str], given: GivenFlags) -> list[Pl
             )
         flags = cpu_flags(target, compiler)
         _refuse_raising_flags(target, compiler, flags, given)
-        planned_builds.append(PlannedBuild(target, tuple(flags), stamp))
+        planned_builds.append(PlannedBuild(target, tuple(flags), stamp, float_flags))
     return planned_builds
 
 
-def plainest_first(builds: Sequence[PlannedBuild]) -> list[PlannedBuild]:
-    def rank(build: PlannedBuild) -> tuple[int, ...]:
-        target = build.target
-        return feature_table(target.architecture.isa).rank_key(target.features) if target else ()
+def _float_flags(compiler: Compiler, given: Sequence[str]) -> tuple[str, ...]:
+    """x86's baseline has no FMA, so contracting a * b + c would round differently on some CPUs."""
+    has_chosen = any(mark in flag for flag in given for mark in _CHOOSE_CONTRACTION)
+    # MSVC's own default is not to contract.
+    if has_chosen or compiler.architecture.isa != "x86" or compiler.name == "msvc":
+        return ()
+    return ("/clang:-ffp-contract=off" if compiler.msvc_syntax else "-ffp-contract=off",)
 
-    return sorted(builds, key=rank)
+
+def plainest_first(builds: Sequence[PlannedBuild]) -> list[PlannedBuild]:
+    return sorted(builds, key=lambda build: build.target.rank if build.target else ())
 
 
 def _refuse_raising_flags(
-    target: Target, compiler: Compiler, ours: Sequence[str], given: GivenFlags
+    target: Target, compiler: Compiler, target_flags: Sequence[str], given: GivenFlags
 ) -> None:
     for origin, flags in given.items():
         for flag in filter(chooses_cpu, flags):
-            stamp = compiler.needs([*ours, flag])
+            stamp = compiler.needs([*target_flags, flag])
             extra = surplus(stamp, target) if stamp else []
             if extra:
-                more = f" and {len(extra) - 4} more" if len(extra) > 4 else ""
                 raise BuildError(
                     f"{flag} in {origin} raises the build for {target.name} above its target: "
-                    f"it would need {', '.join(extra[:4])}{more}\n"
+                    f"it would need {some_of(extra, _MOST_FEATURES_NAMED)}\n"
                     "Remove that flag; cpugate chooses the CPU flags of each build."
                 )

@@ -45,7 +45,7 @@ def stopping_all_on_interrupt() -> Iterator[None]:
     try:
         yield
     except Exception:
-        raise
+        raise  # an ordinary error lets the other processes finish
     except BaseException:
         _is_stopping = True
         for process in list(_running):

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 from cpugate.build.compiler import Compiler, run
-from cpugate.build.flags import get_include
+from cpugate.build.flags import stamp_source
 from cpugate.build.plan import PlannedBuild
 from cpugate.cpu.features import feature_table
 from cpugate.errors import BuildError
@@ -20,7 +20,7 @@ _NAMES = {
     "aarch64": {"asimd": "neon", "asimdrdm": "rdm", "asimdfhm": "fhm", "jscvt": "jsconv",
                 "fcma": "fcma", "frint": "frintts", "ilrcpc": "rcpc2"},
 }
-# Rust can't switch these features one by one, or has no stable name for all of a level's.
+# Rust's name for each of our levels, best first. It can't switch all of their features one by one.
 _CPUS = {
     "x86_64": {"x86-64-v4": "x86-64-v4", "x86-64-v3": "x86-64-v3", "x86-64-v2": "x86-64-v2",
                "x86-64": "x86-64"},
@@ -30,48 +30,86 @@ _CPUS = {
 
 
 def rust_flags(planned: PlannedBuild, compiler: Compiler, rustc: Sequence[str]) -> list[str]:
-    """The CPU flags. They allow only what the C flags of `planned` do, so the stamp is true."""
-    architecture, stamp = compiler.architecture, compiler.needs(planned.cpu_flags)
-    allowed = (stamp.features if stamp else frozenset()).union(architecture.baseline.split())
-    cpus = _CPUS.get(architecture.name, {})
-    cpu = next((cpu for cpu in cpus if named_target(cpus[cpu]).features <= allowed), None)
-    flags = [f"-Ctarget-cpu={cpu}"] if cpu else []
-    names = _names(architecture.isa)
-    forbidden = {rust for feature, rust in names if feature not in allowed}
-    enabled = _enabled(rustc, flags)
-    added = []
-    for rust in dict.fromkeys(rust for _, rust in names if rust not in forbidden | enabled):
-        # One that this rustc doesn't know, or that brings in a forbidden one, goes unused.
-        more = _enabled(rustc, [*flags, f"-Ctarget-feature=+{rust}"])
-        if rust in more and more.isdisjoint(forbidden - enabled):
-            added.append(f"+{rust}")
-    return flags + [f"-Ctarget-feature={','.join(added)}"] * bool(added)
-
-
-def stamp_arguments(planned: PlannedBuild, compiler: Compiler) -> list[str]:
-    """rustc links through the C compiler, which compiles the stamp in the same step."""
-    if compiler.msvc_syntax:
-        raise BuildError("Rust can be stamped only if it links through gcc or clang, not MSVC")
-    source = os.path.join(get_include(), "cpugate", "stamp.c")
-    return [f"-Clink-arg={word}" for word in (*planned.cpu_flags, "-fPIC", source)]
-
-
-def host_triple(rustc: Sequence[str]) -> str:
-    lines = run([*rustc, "-vV"]).stdout.splitlines()
-    return next((line.removeprefix("host: ") for line in lines if line.startswith("host: ")), "")
+    return _cpu_flags(planned, compiler, rustc) + _stamp_flags(planned, compiler)
 
 
 def find_rustc() -> list[str]:
+    """The command, with the platform that cargo is told to build for."""
+    command = [_rustc_program()]
     triple = os.environ.get("CARGO_BUILD_TARGET")
-    return [os.environ.get("RUSTC", "rustc"), *([f"--target={triple}"] if triple else [])]
+    if triple:
+        command.append(f"--target={triple}")
+    return command
 
 
-def _names(isa: str) -> list[tuple[str, str]]:
-    rows = feature_table(isa).rows.values() if isa in _NAMES else ()
-    return [(row.name, rust) for row in rows if (rust := _NAMES[isa].get(row.name, row.flag))]
+def host_triple() -> str:
+    for line in run([_rustc_program(), "-vV"]).stdout.splitlines():
+        if line.startswith("host: "):
+            return line.removeprefix("host: ")
+    return ""
+
+
+def _rustc_program() -> str:
+    return os.environ.get("RUSTC", "rustc")
+
+
+def _cpu_flags(planned: PlannedBuild, compiler: Compiler, rustc: Sequence[str]) -> list[str]:
+    """They allow only what the C flags of `planned` do, so that the stamp is true."""
+    architecture = compiler.architecture
+    allowed = architecture.baseline_features
+    stamp = compiler.needs(planned.cpu_flags)
+    if stamp:
+        allowed |= stamp.features
+    flags = []
+    for cpu, level in _CPUS.get(architecture.name, {}).items():
+        if named_target(level).features <= allowed:
+            flags.append(f"-Ctarget-cpu={cpu}")
+            break
+    more = _features_to_add(rustc, flags, allowed, architecture.isa)
+    if more:
+        flags.append("-Ctarget-feature=" + ",".join(f"+{name}" for name in more))
+    return flags
+
+
+def _features_to_add(
+    rustc: Sequence[str], flags: Sequence[str], allowed: frozenset[str], isa: str
+) -> list[str]:
+    """Rust's names for the `allowed` features that `flags` leave off, and that it can turn on."""
+    rust_names = _rust_names(isa)
+    enabled = _enabled(rustc, flags)
+    forbidden = {name for feature, name in rust_names.items() if feature not in allowed} - enabled
+    added = []
+    for name in dict.fromkeys(rust_names.values()):
+        if name in enabled or name in forbidden:
+            continue
+        # One that this rustc doesn't know, or that brings in a forbidden one, goes unused.
+        with_it = _enabled(rustc, [*flags, f"-Ctarget-feature=+{name}"])
+        if name in with_it and with_it.isdisjoint(forbidden):
+            added.append(name)
+    return added
+
+
+def _stamp_flags(planned: PlannedBuild, compiler: Compiler) -> list[str]:
+    """rustc links through the C compiler, which compiles the stamp in the same step."""
+    if compiler.msvc_syntax:
+        raise BuildError("Rust can be stamped only if it links through gcc or clang, not MSVC")
+    return [f"-Clink-arg={word}" for word in (*planned.cpu_flags, "-fPIC", stamp_source())]
+
+
+def _rust_names(isa: str) -> dict[str, str]:
+    """By our name of each feature. Two of ours may be one of Rust's."""
+    if isa not in _NAMES:
+        return {}
+    names = {}
+    for row in feature_table(isa).rows.values():
+        name = _NAMES[isa].get(row.name, row.flag)
+        if name:
+            names[row.name] = name
+    return names
 
 
 def _enabled(rustc: Sequence[str], flags: Iterable[str]) -> set[str]:
+    """The features that rustc prints for these flags, in lines such as `target_feature="avx"`."""
     done = run([*rustc, "--print", "cfg", *flags])
     if done.returncode:
         raise BuildError(f"{rustc[0]} can't say which features it enables:\n{done.stderr}")

@@ -55,17 +55,22 @@ def multi_build(extensions: Iterable[Extension], *, targets: Sequence[str] = ())
 
 def _extend_build_ext(distribution: Distribution) -> None:
     """The hook that setuptools calls. It changes only a project that uses this module."""
-    if not any(hasattr(each, "cpugate_targets") for each in distribution.ext_modules or ()):
+    extensions = distribution.ext_modules or ()
+    if not any(hasattr(extension, "cpugate_targets") for extension in extensions):
         return
+    from cpugate.build.bdist_wheel import TagsPluginsForAnyPython
     from cpugate.build.build_ext import BuildsForEachTarget
 
-    find = distribution.get_command_class
+    mixins: dict[str, type] = {"build_ext": BuildsForEachTarget}
+    if all(hasattr(extension, "cpugate_is_library") for extension in extensions):
+        mixins["bdist_wheel"] = TagsPluginsForAnyPython
+    usual_command_class = distribution.get_command_class
 
     # The project's own build_ext may not be known yet: pyproject.toml is read after this hook.
     def get_command_class(command: str) -> type:
-        found: type = find(command)
-        if command == "build_ext" and not issubclass(found, BuildsForEachTarget):
-            found = type(found.__name__, (BuildsForEachTarget, found), {})
+        found: type = usual_command_class(command)
+        if command in mixins and not issubclass(found, mixins[command]):
+            found = type(found.__name__, (mixins[command], found), {})
             distribution.cmdclass[command] = found
         return found
 

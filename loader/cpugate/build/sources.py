@@ -8,15 +8,18 @@ from collections.abc import Sequence
 from cpugate._files import cause
 from cpugate.errors import ConfigError
 
-C, CXX, ASSEMBLY = (".c",), (".cc", ".cpp", ".cxx", ".c++", ".C"), (".S", ".s")
+C = (".c",)
+CXX = (".cc", ".cpp", ".cxx", ".c++", ".C")
+ASSEMBLY = (".S", ".s")
 SUFFIXES = C + CXX + ASSEMBLY
 
 
 def find_sources(paths: Sequence[str]) -> list[str]:
     """Each file, and the sources directly in each folder, once."""
-    found: dict[str, str] = {}
+    found: dict[str, str] = {}  # by real path
     for path in paths:
-        for source in _in_folder(path) if os.path.isdir(path) else [_checked(path)]:
+        sources = _in_folder(path) if os.path.isdir(path) else [_checked(path)]
+        for source in sources:
             # A compiler would read "-x.c" as an option, and "@x.c" as a file of options.
             safe = os.path.join(os.curdir, source) if source[0] in "-@" else source
             found.setdefault(os.path.realpath(source), safe)
@@ -33,8 +36,11 @@ def _in_folder(folder: str) -> list[str]:
         names = sorted(os.listdir(folder))
     except OSError as error:
         raise ConfigError(f"{folder}: {cause(error)}") from None
-    paths = [os.path.join(folder, n) for n in names if n.endswith(SUFFIXES) and n[0] != "."]
-    sources = [path for path in paths if os.path.isfile(path)]
+    sources = []
+    for name in names:
+        path = os.path.join(folder, name)
+        if name.endswith(SUFFIXES) and not name.startswith(".") and os.path.isfile(path):
+            sources.append(path)
     if not sources:
         raise ConfigError(f"{folder} holds no C or C++ source file; sub-folders are not searched")
     return sources

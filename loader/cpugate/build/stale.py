@@ -9,16 +9,23 @@ from pathlib import Path
 from cpugate.formats.read import read_file
 from cpugate.gate.family import family_name
 
-# What release 0.1 wrote as `_core.py`, in place of a chooser.
-IMPORT_SHIM = '"""Written by cpugate."""\n\nimport cpugate\n\ncpugate.import_module(__name__)\n'
-
 
 def other_members(folder: str | Path, current: Collection[str]) -> list[Path]:
     """The stamped files in `folder` that belong to the families of `current` and are not in it."""
-    families = set(map(_family, current))
-    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
-    paths = [Path(folder, n) for n in names if n not in current and _family(n) in families]
-    return [path for path in paths if any(each.stamp.units for each in read_file(str(path)))]
+    if not os.path.isdir(folder):
+        return []
+    families = {_family(name) for name in current}
+    others = []
+    for name in sorted(os.listdir(folder)):
+        path = Path(folder, name)
+        if name not in current and _family(name) in families and _is_stamped(path):
+            others.append(path)
+    return others
+
+
+def remove_stale(folder: str | Path, current: Collection[str]) -> None:
+    for path in other_members(folder, current):
+        path.unlink()
 
 
 def _family(name: str) -> tuple[str, str]:
@@ -26,13 +33,5 @@ def _family(name: str) -> tuple[str, str]:
     return name.partition(".")[0], family_name(name)
 
 
-def remove_stale(folder: str | Path, current: Collection[str]) -> None:
-    for path in other_members(folder, current):
-        path.unlink()
-    for stem in {name.partition(".")[0] for name in current}:
-        if is_our_shim(shim := Path(folder, f"{stem}.py")):
-            shim.unlink()
-
-
-def is_our_shim(path: Path) -> bool:
-    return path.is_file() and path.read_text(errors="replace") == IMPORT_SHIM
+def _is_stamped(path: Path) -> bool:
+    return any(library.stamp.units for library in read_file(str(path)))

@@ -1,60 +1,78 @@
 """What a file's code holds, audited once for as long as the file stays the same.
 
-Each binary has a cache file of its own, since workers audit a folder's files side by side. A hit
-imports nothing of the audit.
+Each binary has a page of its own, since workers audit a folder's files side by side. A hit imports
+nothing of the audit.
 """
 
 from __future__ import annotations
 
 import os
 
-from cpugate._files import identity, is_settled, status_of
-from cpugate.cache import files
-from cpugate.cache.facts import LAYOUT, decode_facts, encode_facts
+from cpugate.cache.engine import audit_code
+from cpugate.cache.facts import decode_facts, encode_facts
+from cpugate.cache.store import Grounds, Page, Section, checksum
+from cpugate.formats.imports import Imports, read_imports
 from cpugate.formats.library import FAILED, MISSING_EXTRA
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Iterable, Sequence, Set
 
     from cpugate._region import Region
     from cpugate.cpu.target import Target
     from cpugate.formats.library import Inference, Library
     from cpugate.formats.read import Auditor
 
-FOLDER, MAX_FILES = "audits", 20_000
+_SECTION = Section("audits", max_pages=20_000, code=audit_code())
+_AUDIT = "audit"
+_AUDIT_AS_LINKED = "audit as linked"  # kept apart, so that `protect()` and `doctor` keep theirs
+_IMPORTS = "imports"
 
 
-def auditor_for(targets: Sequence[Target]) -> Auditor:
+def auditor_for(targets: Sequence[Target], imported: Set[str] | None = None) -> Auditor:
     def audit(region: Region, library: Library) -> Inference:
         from cpugate.audit.inference import infer
 
-        return infer(region, library, targets)
+        return infer(region, library, targets, imported)
 
     return audit
 
 
-def read_audited(path: str, targets: Sequence[Target]) -> tuple[Library, ...]:
-    """The facts of each slice of a file, with its checks worked out for each of `targets`."""
-    status = status_of(path)
-    # Windows has no change time, so a rewritten file could look the same.
-    if status is None or os.name == "nt":
-        return _read(path, targets)
-    key = LAYOUT + os.path.abspath(path)
-    state = key, identity(status)
-    entry = files.load(key, FOLDER)
-    known = decode_facts(entry["facts"]) if entry.get("state") == state else ()
-    cpus = entry["cpus"] if known else {}
-    missing = [target for target in targets if cpus.get(target.name) != _cpu(target)]
-    if missing or not known:
-        was_settled, fresh = is_settled(status), _read(path, missing)
+def cached_imports(path: str) -> Imports:
+    page, grounds = _page_of(path)
+    if cached := page.get(_IMPORTS):
+        return Imports(*cached)
+    imports = read_imports(path)
+    if imports.symbols is not None and page.put(_IMPORTS, tuple(imports), grounds):
+        page.write()
+    return imports
+
+
+def read_audited(
+    path: str, targets: Sequence[Target], imported: Set[str] | None = None
+) -> tuple[Library, ...]:
+    """The facts of each slice of a file, with its checks worked out for each of `targets`.
+
+    With `imported`, the only exports that anyone calls are those with these names.
+    """
+    page, grounds = _page_of(path)
+    topic = _AUDIT if imported is None else _AUDIT_AS_LINKED
+    users = _digest(imported or ())
+    known: tuple[Library, ...] = ()
+    cpus: dict[str, object] = {}  # by the name of each target that `known` covers
+    cached = page.get(topic)
+    if cached and cached["users"] == users:
+        known = decode_facts(cached["facts"])
+        cpus = cached["cpus"]
+    new_targets = [target for target in targets if cpus.get(target.name) != _cpu(target)]
+    if new_targets or not known:
+        fresh = _read(path, new_targets, imported)
         if not (fresh and all(map(is_lasting, fresh))):  # what is no binary is quickly told
             return fresh
         known = tuple(map(_merged, fresh, known)) if len(known) == len(fresh) else fresh
-        cpus |= {target.name: _cpu(target) for target in missing}
-        if was_settled:
-            entry = {"state": state, "cpus": cpus, "facts": encode_facts(known)}
-            files.store(key, entry, FOLDER, MAX_FILES)
+        cpus |= {target.name: _cpu(target) for target in new_targets}
+        if page.put(topic, {"facts": encode_facts(known), "cpus": cpus, "users": users}, grounds):
+            page.write()
     return tuple(_only_for(library, targets) for library in known)
 
 
@@ -64,10 +82,22 @@ def is_lasting(library: Library) -> bool:
     return not library.damage and cause not in (FAILED, MISSING_EXTRA)
 
 
-def _read(path: str, targets: Sequence[Target]) -> tuple[Library, ...]:
+def _page_of(path: str) -> tuple[Page, Grounds]:
+    # Not `abspath`, which would take `link/..` for the folder that holds the link.
+    whole_path = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    grounds = Grounds()
+    grounds.note(whole_path)
+    return Page(_SECTION, whole_path), grounds
+
+
+def _digest(names: Iterable[str]) -> bytes:
+    return checksum("\0".join(sorted(names)).encode(errors="replace"))
+
+
+def _read(path: str, targets: Sequence[Target], imported: Set[str] | None) -> tuple[Library, ...]:
     from cpugate.formats.read import read_file
 
-    return read_file(path, auditor_for(targets))
+    return read_file(path, auditor_for(targets, imported))
 
 
 def _cpu(target: Target) -> object:
@@ -78,7 +108,7 @@ def _cpu(target: Target) -> object:
 def _merged(fresh: Library, known: Library) -> Library:
     if not (fresh.inference and known.inference):
         return fresh
-    reaches = {each.cpu: each for each in (*known.inference.reaches, *fresh.inference.reaches)}
+    reaches = {reach.cpu: reach for reach in (*known.inference.reaches, *fresh.inference.reaches)}
     return fresh.replace(inference=fresh.inference.replace(reaches=tuple(reaches.values())))
 
 
@@ -86,9 +116,7 @@ def _only_for(library: Library, targets: Sequence[Target]) -> Library:
     """A report must not depend on what was asked before."""
     if not library.inference:
         return library
-    reaches = {each.cpu: each for each in library.inference.reaches}
-    names = ("", *(target.name for target in targets))
+    reaches = {reach.cpu: reach for reach in library.inference.reaches}
+    names = ("", *(target.name for target in targets))  # the plainest CPU has no name
     kept = tuple(reaches[name] for name in names if name in reaches)
-    if len(kept) == len(reaches) <= 2:
-        return library
     return library.replace(inference=library.inference.replace(reaches=kept))

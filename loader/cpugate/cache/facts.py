@@ -8,10 +8,10 @@ from __future__ import annotations
 import marshal
 import os
 
-from cpugate._files import identity, is_settled, raise_if_exhausted, status_of
+from cpugate._files import raise_if_exhausted, status_of
 from cpugate._frozen import Frozen
 from cpugate._lock import LOCK
-from cpugate.cache import files
+from cpugate.cache.store import Grounds, Page, Section, package_folders
 from cpugate.cpu.architectures import Architecture
 from cpugate.cpu.target import System
 from cpugate.formats.library import Evidence, GlibcMarks, Inference, Library, Linkage, Reach
@@ -22,9 +22,6 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, TypeVar
 
-    from cpugate._files import Identity
-
-    Entry = tuple[Identity, dict[str, Any]]  # of one file: what is known of it so far, by topic
     Fact = TypeVar("Fact")
 
 _CLASSES = (
@@ -39,26 +36,49 @@ _CLASSES = (
     Evidence,
     GlibcMarks,
 )
-# Part of each key, so that entries with other fields are never decoded.
-LAYOUT = str([each._fields for each in _CLASSES])
+# Each file here costs a start a few microseconds, so only what works out a fact is named.
+_CODE = package_folders("cache", "cpu", "discovery", "dispatch", "formats", "stamp", "types")
+_SECTION = Section("", max_pages=1000, code=_CODE)
 _SLICES = "slices"
 
 
 class _Folder:
-    """The entries for one folder of binaries, which share one cache file."""
+    """What is known of one folder's files: for each, a dict of facts by topic."""
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.entries: dict[str, Entry] = files.load(LAYOUT + path)
-        self.changes = self.written = 0  # the numbers of facts since, and in, our last write
+        self.page = Page(_SECTION, path)
+        self.unwritten_facts = 0
+        self.written_facts = 0
+
+    def facts_of(self, name: str, status: os.stat_result | None) -> dict[str, Any] | None:
+        """What is known of the file as it is now, or None if it must not be cached."""
+        status = status or status_of(os.path.join(self.path, name))
+        if status is None:
+            return None
+        known: dict[str, Any] | None = self.page.get(name, lambda _path: status)
+        if known is not None:
+            return known
+        grounds = Grounds()
+        grounds.note(name, status)
+        known = {}
+        return known if self.page.put(name, known, grounds) else None
+
+    def note_new_fact(self) -> None:
+        self.unwritten_facts += 1
+        _changed.add(self)
 
     def write(self) -> None:
         try:
             present = set(os.listdir(self.path))
         except OSError:
             return
-        files.store(LAYOUT + self.path, {n: e for n, e in self.entries.items() if n in present})
-        self.changes, self.written = 0, sum(len(known) for _, known in self.entries.values())
+        entries = self.page.entries
+        for name in entries.keys() - present:
+            del entries[name]
+        self.page.write()
+        self.unwritten_facts = 0
+        self.written_facts = sum(len(known) for _, known in entries.values())
 
 
 _folders: dict[str, _Folder] = {}
@@ -68,10 +88,11 @@ _decoded: dict[bytes, tuple[Library, ...]] = {}  # one load asks for a file's fa
 
 
 def read_facts(path: str) -> tuple[Library, ...]:
-    folder, name = os.path.split(path if os.path.isabs(path) else os.path.abspath(path))
-    entry = _entry(folder, name)
-    if entry and _SLICES in entry[1]:
-        data = entry[1][_SLICES]
+    folder_path, name = os.path.split(path if os.path.isabs(path) else os.path.abspath(path))
+    folder = _folder_at(folder_path)
+    known = folder.facts_of(name, None)
+    if known and _SLICES in known:
+        data = known[_SLICES]
         if data not in _decoded:
             _decoded[data] = decode_facts(data)
         return _decoded[data]
@@ -79,25 +100,28 @@ def read_facts(path: str) -> tuple[Library, ...]:
 
     facts = read_file(path, on_error=raise_if_exhausted)
     # A read error may not happen again, so damage is not cached.
-    if entry and not any(library.damage for library in facts):
-        _keep(folder, name, entry, _SLICES, encode_facts(facts))
+    if known is not None and not any(library.damage for library in facts):
+        known[_SLICES] = encode_facts(facts)
+        folder.note_new_fact()
     return facts
 
 
 def remembered(
-    folder: str,
+    folder_path: str,
     name: str,
     topic: str,
     work_out: Callable[[], Fact],
     status: os.stat_result | None = None,
 ) -> Fact:
     """What `work_out` says of a file. It must be the same on every CPU, and plain data."""
-    entry = _entry(folder, name, status)
-    if entry is None:
+    folder = _folder_at(folder_path)
+    known = folder.facts_of(name, status)
+    if known is None:
         return work_out()
-    if topic not in entry[1]:
-        _keep(folder, name, entry, topic, work_out())
-    fact: Fact = entry[1][topic]
+    if topic not in known:
+        known[topic] = work_out()
+        folder.note_new_fact()
+    fact: Fact = known[topic]
     return fact
 
 
@@ -105,8 +129,8 @@ def save() -> None:
     """Write what has been read since the last call, now or when the process exits."""
     while _changed:
         folder = _changed.pop()
-        # Rewriting a large folder's file after every lookup would take quadratic time.
-        if 2 * folder.changes >= folder.written:
+        # Rewriting a large folder's page after every lookup would take quadratic time.
+        if 2 * folder.unwritten_facts >= folder.written_facts:
             folder.write()
             continue
         if not _postponed:
@@ -125,42 +149,32 @@ def decode_facts(data: bytes) -> tuple[Library, ...]:
     return facts
 
 
+def _folder_at(path: str) -> _Folder:
+    if path not in _folders:
+        _folders[path] = _Folder(path)
+    return _folders[path]
+
+
 def _write_postponed() -> None:
     with LOCK:
         for folder in _postponed:
-            if folder.changes:
+            if folder.unwritten_facts:
                 folder.write()
-
-
-def _entry(folder: str, name: str, status: os.stat_result | None = None) -> Entry | None:
-    """What is known of the file as it is now, or None if it must not be cached."""
-    if os.name == "nt":  # Windows has no change time, so a rewritten file could look the same
-        return None
-    status = status or status_of(os.path.join(folder, name))
-    if status is None:
-        return None
-    if folder not in _folders:
-        _folders[folder] = _Folder(folder)
-    known, now = _folders[folder].entries.get(name), identity(status)
-    if known and known[0] == now:
-        return known
-    return (now, {}) if is_settled(status) else None
-
-
-def _keep(folder: str, name: str, entry: Entry, topic: str, fact: object) -> None:
-    entry[1][topic] = fact
-    _folders[folder].entries[name] = entry
-    _folders[folder].changes += 1
-    _changed.add(_folders[folder])
 
 
 def _flatten(value: Any) -> Any:
     """`marshal` takes no classes, so a value becomes a list of its class's number and fields."""
     if isinstance(value, Frozen):
         return [_CLASSES.index(type(value)), *map(_flatten, value._values())]
-    return tuple(map(_flatten, value)) if isinstance(value, tuple) else value
+    if isinstance(value, tuple):
+        return tuple(map(_flatten, value))
+    return value
 
 
-def _rebuild(value: Any) -> Any:
-    items = [_rebuild(each) if each and type(each) in (list, tuple) else each for each in value]
-    return _CLASSES[items[0]](*items[1:]) if type(value) is list else tuple(items)
+def _rebuild(flat: Any) -> Any:
+    # Most items are plain or empty, and a start would notice a call for each.
+    items = [_rebuild(item) if item and type(item) in (list, tuple) else item for item in flat]
+    if type(flat) is tuple:
+        return tuple(items)
+    class_number, *fields = items
+    return _CLASSES[class_number](*fields)

@@ -34,10 +34,13 @@ class _WithCompilerFlags(click.Command):
     "targets",
     metavar="T",
     multiple=True,
-    help="A named CPU to build for; may be repeated. Default: the architecture's levels.",
+    help="A named CPU to build for, or host; may be repeated. Default: the architecture's levels.",
 )
 @click.option("--cc", metavar="CC", help="The C compiler. Default: $CC, or cc.")
 @click.option("--cxx", metavar="CXX", help="The C++ compiler. Default: the one beside CC.")
+@click.option(
+    "--chooser", is_flag=True, help="Also write NAME.so, which serves the best build's symbols."
+)
 @click.option("--jobs", "-j", metavar="N", type=click.IntRange(min=1), help="Builds at a time.")
 @click.option("--verbose", "-v", is_flag=True, help="Show the compiler's command lines.")
 @click.pass_context
@@ -50,6 +53,7 @@ def command(
     targets: tuple[str, ...],
     cc: str | None,
     cxx: str | None,
+    chooser: bool,
     jobs: int | None,
     verbose: bool,
 ) -> None:
@@ -59,16 +63,30 @@ def command(
     Each result is read back, and none is written unless all run on their targets.
     """
     flags = ctx.meta[_FLAGS]
-    results = build(
-        sources, out, name=name, targets=targets, cc=cc, cxx=cxx, flags=flags, jobs=jobs
+    builds = build(
+        sources,
+        out,
+        name=name,
+        targets=targets,
+        cc=cc,
+        cxx=cxx,
+        flags=flags,
+        jobs=jobs,
+        with_chooser=chooser,
     )
-    notes = [line for built in results for line in built.commands] if verbose else []
-    notes += dict.fromkeys(built.warnings for built in results)  # most repeat for every target
-    for path in other_members(out, [os.path.basename(built.path) for built in results]):
-        notes.append(
+    if verbose:
+        for built in builds:
+            _print_on_stderr("\n".join(built.commands))
+    for warnings in dict.fromkeys(built.warnings for built in builds):  # most repeat for each build
+        _print_on_stderr(warnings)
+    for path in other_members(out, [os.path.basename(built.path) for built in builds]):
+        _print_on_stderr(
             f"warning: {path} was not rebuilt, and may be chosen; delete it if it is stale"
         )
-    for line in "\n".join(filter(None, notes)).splitlines():
-        click.echo(printable(line), err=True)
-    for built in results:
+    for built in builds:
         click.echo(printable(built.path))
+
+
+def _print_on_stderr(text: str) -> None:
+    for line in text.splitlines():
+        click.echo(printable(line), err=True)

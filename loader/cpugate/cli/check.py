@@ -4,18 +4,21 @@ from typing import Any
 
 import click
 
+from cpugate.check.config import find_config, read_config
+from cpugate.cli.report_options import SUGGEST_OPTIONS, with_options
 from cpugate.cli.scan_options import names_input, report_on, scan_options
-from cpugate.scanning.config import find_config, read_config
 
 
 @click.command()
 @click.argument("paths", nargs=-1, type=click.Path(readable=False))
 @scan_options
+@with_options(*SUGGEST_OPTIONS)
 @click.option("--config", metavar="FILE", help="Read [tool.cpugate] from this file.")
 def command(paths: tuple[str, ...], config: str | None, **options: Any) -> None:
-    """The gate. Exits 0 if compatible, 1 if incompatible, 2 if unknown.
+    """Tell whether binaries will run on other machines, without running them.
 
-    What the command line leaves out comes from [tool.cpugate] in the nearest pyproject.toml.
+    Exits 0 if compatible, 1 if incompatible, 2 if unknown. What the command line leaves out comes
+    from [tool.cpugate] in the nearest pyproject.toml.
     """
     settings = read_config(config) if config else find_config()
     if not names_input(paths, options) and not settings.paths:

@@ -7,7 +7,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class _Interrupted(BaseException):
@@ -19,14 +19,14 @@ def dying_cleanly() -> Iterator[None]:
     """Within the block a signal raises, so that every `finally` runs before the process ends."""
 
     def interrupt(number: int, _frame: object) -> None:
-        for each in handled:
-            signal.signal(each, signal.SIG_IGN)  # a second one must not cut the clean-up short
+        for other in handled:
+            signal.signal(other, signal.SIG_IGN)  # a second one must not cut the clean-up short
         raise _Interrupted(number)
 
     # One that is ignored, as under nohup, stays so.
-    handled = [each for each in _SIGNALS if signal.getsignal(each) != signal.SIG_IGN]
-    for each in handled:
-        signal.signal(each, interrupt)
+    handled = [number for number in _SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    for number in handled:
+        signal.signal(number, interrupt)
     try:
         yield
     except _Interrupted as error:

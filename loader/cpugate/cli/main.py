@@ -17,30 +17,45 @@ from cpugate._text import harmless
 from cpugate.cli.interrupts import dying_cleanly
 from cpugate.errors import ConfigError, Error, unknown_name
 
-_COMMANDS = (
-    *("doctor", "host", "targets", "strings", "scan", "check"),
-    *("wheel", "merge", "build", "flags", "ops", "why", "bench", "run"),
-)
+# In the order of --help.
+_COMMANDS_BY_USER = {
+    'If a program died of "Illegal instruction"': ("doctor", "run"),
+    "Before you deploy": ("check", "scan", "host", "targets"),
+    "If you publish a package": ("wheel", "merge"),
+    "If you write or use plugins": ("build", "flags", "ops", "why", "bench", "strings"),
+}
+_COMMANDS = [name for names in _COMMANDS_BY_USER.values() for name in names]
+_CLOSED_PIPE_EXIT_CODE = 141  # as if killed by SIGPIPE
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
         if cmd_name not in _COMMANDS:
             ctx.fail(unknown_name("command", cmd_name, _COMMANDS))
         command: click.Command = importlib.import_module(f"cpugate.cli.{cmd_name}").command
         command.name = cmd_name
         return command
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        name_width = max(map(len, _COMMANDS))
+        for heading, names in _COMMANDS_BY_USER.items():
+            rows = []
+            for name in names:
+                first_sentence = self.get_command(ctx, name).get_short_help_str(sys.maxsize)
+                rows.append((name.ljust(name_width), first_sentence))
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
-            # As if killed by SIGPIPE. click would exit with 1, which means "incompatible".
+            # click would exit with 1, which means "incompatible".
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-            ctx.exit(141)
+            ctx.exit(_CLOSED_PIPE_EXIT_CODE)
         except (Error, OSError) as error:
             text = str(error)
             if isinstance(error, OSError) and error.filename:

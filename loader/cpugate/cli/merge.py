@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
-
 import click
 
 from cpugate._text import printable
-from cpugate.build.chooser.compile import compiler_for
-from cpugate.build.wheel.archive import unpack
-from cpugate.build.wheel.inputs import inputs_from_stamps
-from cpugate.build.wheel.merge import merge, publish
-from cpugate.cli.wheel_steps import gate, print_builds
+from cpugate.cli.wheel_progress import PrintedProgress
 
 
 @click.command()
@@ -22,10 +15,8 @@ from cpugate.cli.wheel_steps import gate, print_builds
 @click.option("--ignore", metavar="GLOB", multiple=True, help="Leave files out of the gate.")
 def command(wheels: tuple[str, ...], out: str, cc: str | None, ignore: tuple[str, ...]) -> None:
     """Merge wheels that were built for one target each into one that chooses at import."""
-    with tempfile.TemporaryDirectory(prefix="cpugate-") as name:
-        unpacked = [unpack(path, Path(name, str(index))) for index, path in enumerate(wheels)]
-        (folder := Path(name, "merged")).mkdir()
-        merged = merge(inputs_from_stamps(unpacked), folder, lambda build: compiler_for(build, cc))
-        gate(merged, ignore)
-        print_builds(merged, [])
-        click.echo(printable(str(publish(merged.path, out))))
+    # Imported late, since `cpugate --help` imports every command.
+    from cpugate.wheel.pipeline import merge_wheels
+
+    path = merge_wheels(wheels, out, cc=cc, ignore=ignore, progress=PrintedProgress())
+    click.echo(printable(str(path)))

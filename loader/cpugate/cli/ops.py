@@ -1,4 +1,8 @@
+"""`cpugate ops`"""
+
 from __future__ import annotations
+
+from dataclasses import asdict
 
 import click
 
@@ -8,22 +12,28 @@ from cpugate.discovery.listing import list_operators, passed_over
 
 
 @click.command()
+@click.option("--stubs", metavar="DIR", help="Write type stubs for mypy and editors into DIR.")
 @json_option
-def command(as_json: bool) -> None:
+def command(stubs: str | None, as_json: bool) -> None:
     """List the operators of all plugins, without loading one."""
-    listed, refused = list_operators(), passed_over()
+    operators = list_operators()
+    refused = passed_over()
+    if stubs is not None:
+        from cpugate.discovery.stubs import write_stubs
+
+        for written in write_stubs(operators, stubs):
+            click.echo(harmless(f"wrote {written}"), err=True)
     if as_json:
-        fields = ("name", "schema", "location", "keys", "file", "problem")
-        print_json(
-            {
-                "version": 1,
-                "operators": [{key: getattr(each, key) for key in fields} for each in listed],
-                "passed_over": [{"path": p, "why": v.summary} for p, v in refused.items()],
-            }
-        )
+        entries = [asdict(operator) for operator in operators]
+        refusals = [{"path": path, "why": verdict.summary} for path, verdict in refused.items()]
+        print_json({"version": 1, "operators": entries, "passed_over": refusals})
         return
-    if listed:
-        rows = [(each.schema, each.problem or each.keys[0]) for each in listed]
+    if operators:
+        rows = [
+            (schema, operator.problem or operator.keys[0])
+            for operator in operators
+            for schema in operator.schemas
+        ]
         print_table(("operator", "runs as"), rows)
     else:
         click.echo("No operators: set CPUGATE_PATH, or install a plugin package.", err=True)

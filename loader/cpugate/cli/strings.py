@@ -1,3 +1,5 @@
+"""`cpugate strings`"""
+
 from __future__ import annotations
 
 import click
@@ -10,4 +12,5 @@ from cpugate.stamp.search import platform_strings
 @click.argument("file", type=click.Path(exists=True, readable=False))
 def command(file: str) -> None:
     """Print a file's raw records, one a line, in file order."""
-    click.echo("".join(harmless(record) + "\n" for record in platform_strings(file)), nl=False)
+    lines = [harmless(record) + "\n" for record in platform_strings(file)]
+    click.echo("".join(lines), nl=False)

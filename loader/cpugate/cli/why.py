@@ -1,11 +1,13 @@
+"""`cpugate why`"""
+
 from __future__ import annotations
 
 import click
 
 from cpugate._text import harmless
+from cpugate.advice.causes import withheld_lines
 from cpugate.cli.rendering.output import Styled, json_option, print_json, print_table
-from cpugate.discovery.candidates import CHOSEN, REFUSED, candidates
-from cpugate.gate.explain import withheld_lines
+from cpugate.discovery.candidates import CHOSEN, REFUSED, Candidate, candidates
 from cpugate.targets.host import host
 
 _STYLES = {CHOSEN: "green", REFUSED: "red"}
@@ -28,20 +30,28 @@ def command(name: str, folders: tuple[str, ...], as_json: bool) -> None:
     """
     found = candidates(name, folders)
     if as_json:
-        entries = [
-            {
-                "path": each.path,
-                "source": each.source,
-                "fate": each.fate,
-                "verdict": each.verdict.status,
-                "missing": each.verdict.missing,
-                "why": each.why,
-            }
-            for each in found
-        ]
+        entries = [_as_json(candidate) for candidate in found]
         print_json({"version": 1, "name": name, "candidates": entries})
         return
-    rows = [(f.path, f.source, Styled(f.fate, _STYLES.get(f.fate, "")), f.why) for f in found]
-    print_table(("file", "source", "fate", "why"), rows)
-    for line in withheld_lines(host(), (name for each in found for name in each.verdict.missing)):
+    print_table(("file", "source", "fate", "why"), [_row(candidate) for candidate in found])
+    missing = []
+    for candidate in found:
+        missing += candidate.verdict.missing
+    for line in withheld_lines(host(), missing):
         click.echo(harmless(line))
+
+
+def _as_json(candidate: Candidate) -> dict[str, object]:
+    return {
+        "path": candidate.path,
+        "source": candidate.source,
+        "fate": candidate.fate,
+        "verdict": candidate.verdict.status,
+        "missing": candidate.verdict.missing,
+        "why": candidate.why,
+    }
+
+
+def _row(candidate: Candidate) -> tuple[str | Styled, ...]:
+    fate = Styled(candidate.fate, _STYLES.get(candidate.fate, ""))
+    return candidate.path, candidate.source, fate, candidate.why

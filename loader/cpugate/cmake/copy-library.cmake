@@ -51,14 +51,14 @@ function(_cpugate_copy_properties original copy)
     INSTALL_RPATH INSTALL_RPATH_USE_LINK_PATH LINKER_LANGUAGE MSVC_RUNTIME_LIBRARY PREFIX SUFFIX
     UNITY_BUILD VISIBILITY_INLINES_HIDDEN WINDOWS_EXPORT_ALL_SYMBOLS)
   foreach(language C CXX)
-    foreach(each EXTENSIONS STANDARD STANDARD_REQUIRED VISIBILITY_PRESET)
-      list(APPEND properties ${language}_${each})
+    foreach(name EXTENSIONS STANDARD STANDARD_REQUIRED VISIBILITY_PRESET)
+      list(APPEND properties ${language}_${name})
     endforeach()
   endforeach()
   foreach(config "" _DEBUG _RELEASE _RELWITHDEBINFO _MINSIZEREL)
-    foreach(each INTERPROCEDURAL_OPTIMIZATION LINK_FLAGS LIBRARY_OUTPUT_DIRECTORY
+    foreach(name INTERPROCEDURAL_OPTIMIZATION LINK_FLAGS LIBRARY_OUTPUT_DIRECTORY
         RUNTIME_OUTPUT_DIRECTORY)
-      list(APPEND properties ${each}${config})
+      list(APPEND properties ${name}${config})
     endforeach()
   endforeach()
   foreach(property IN LISTS properties)
@@ -117,6 +117,7 @@ function(_cpugate_copy_sources original copy)
   endforeach()
 endfunction()
 
+# In one list property of the copy, replaces each rebuilt library with its copy of the same label.
 function(_cpugate_redirect copy property label rebuilt)
   get_property(items TARGET "${copy}" PROPERTY ${property})
   set(redirected "")

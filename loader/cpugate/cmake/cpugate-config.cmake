@@ -43,7 +43,7 @@ function(_cpugate_add_builds library)
     target_include_directories("${original}" PRIVATE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../include")
   endforeach()
 
-  set(shared "")  # the CMake targets of every file that is shipped
+  set(shipped "")  # the CMake targets of every file that is shipped
   set(builds "")  # for the chooser: each build of the library itself, and its CPU
   string(JSON count LENGTH "${plan}" builds)
   math(EXPR last "${count} - 1")
@@ -51,23 +51,8 @@ function(_cpugate_add_builds library)
     foreach(key target label flags)
       string(JSON ${key} GET "${plan}" builds ${index} ${key})
     endforeach()
-    list(TRANSFORM flags REPLACE "^(.+)$" "$<$<COMPILE_LANGUAGE:C,CXX>:\\1>")
-    foreach(original IN LISTS originals)
-      set(built "${original}.${label}")
-      if(target STREQUAL "plain")
-        set(built "${original}")
-        target_compile_options("${built}" PRIVATE ${flags})
-        set_property(TARGET "${built}" PROPERTY POSITION_INDEPENDENT_CODE TRUE)
-        _cpugate_find_siblings("${built}" "${original}" "${originals}")
-      elseif(NOT TARGET "${built}")  # two libraries may rebuild the same one
-        _cpugate_copy_library("${original}" "${label}" "${originals}")
-        target_compile_options("${built}" PRIVATE ${flags})
-      endif()
-      get_target_property(type "${original}" TYPE)
-      if(type MATCHES "^(SHARED|MODULE)_LIBRARY$")
-        list(APPEND shared "${built}")
-      endif()
-    endforeach()
+    _cpugate_add_one_build(shared "${target}" "${label}" "${flags}" "${originals}")
+    list(APPEND shipped ${shared})
     if(NOT target STREQUAL "plain")
       set_property(TARGET "${library}" PROPERTY EXCLUDE_FROM_ALL TRUE)
       set(build "--target=${target}" "--file=$<TARGET_FILE:${library}.${label}>")
@@ -77,33 +62,63 @@ function(_cpugate_add_builds library)
     endif()
   endforeach()
 
-  list(GET shared 0 first)
+  list(GET shipped 0 first)
   set(folder "$<TARGET_FILE_DIR:${first}>")
-  list(TRANSFORM shared REPLACE "^(.+)$" "--keep=$<TARGET_FILE_NAME:\\1>" OUTPUT_VARIABLE keep)
+  list(TRANSFORM shipped REPLACE "^(.+)$" "--keep=$<TARGET_FILE_NAME:\\1>" OUTPUT_VARIABLE keep)
+  set(chooser_path "")
   set(write_chooser "")
   if(arg_PYTHON_MODULE AND builds)
     set(chooser "$<TARGET_FILE_NAME:${library}>")
+    set(chooser_path "${folder}/${chooser}")
+    set(write_chooser COMMAND ${helper} chooser ${compiler} ${builds} "--name=${chooser}")
     list(APPEND keep "--keep=${chooser}")
-    set(write_chooser COMMAND ${helper} chooser ${compiler} ${builds} "--keep=${chooser}")
   endif()
   # Remove builds for CPUs that are no longer targets, or they would be shipped and might be chosen.
   add_custom_target("${library}.finish" ALL VERBATIM ${write_chooser}
     COMMAND ${helper} prune "--folder=${folder}" ${keep})
-  add_dependencies("${library}.finish" ${shared})
+  add_dependencies("${library}.finish" ${shipped})
   if(arg_DESTINATION)
-    # CMake skips a file whose time is within a second of the installed one's. An old chooser could
-    # then outlive the builds that it lists, so always copy these files.
-    install(CODE [[
-      set(_cpugate_install_always "$ENV{CMAKE_INSTALL_ALWAYS}")
-      set(ENV{CMAKE_INSTALL_ALWAYS} 1)]])
-    if(write_chooser)
-      install(PROGRAMS "${folder}/${chooser}" DESTINATION "${arg_DESTINATION}")
-    endif()
-    install(TARGETS ${shared}
-      LIBRARY DESTINATION "${arg_DESTINATION}" RUNTIME DESTINATION "${arg_DESTINATION}")
-    install(CODE [[set(ENV{CMAKE_INSTALL_ALWAYS} "${_cpugate_install_always}")]])
+    _cpugate_install("${shipped}" "${chooser_path}" "${arg_DESTINATION}")
     _cpugate_prune_on_install("${helper};prune;${keep}" "${arg_DESTINATION}")
   endif()
+endfunction()
+
+# Builds each of `originals` for one CPU. The result is the shared libraries among them.
+function(_cpugate_add_one_build result target label flags originals)
+  set(shared "")
+  list(TRANSFORM flags REPLACE "^(.+)$" "$<$<COMPILE_LANGUAGE:C,CXX>:\\1>")
+  foreach(original IN LISTS originals)
+    set(built "${original}.${label}")
+    if(target STREQUAL "plain")
+      set(built "${original}")
+      target_compile_options("${built}" PRIVATE ${flags})
+      set_property(TARGET "${built}" PROPERTY POSITION_INDEPENDENT_CODE TRUE)
+      _cpugate_find_siblings("${built}" "${original}" "${originals}")
+    elseif(NOT TARGET "${built}")  # two libraries may rebuild the same one
+      _cpugate_copy_library("${original}" "${label}" "${originals}")
+      target_compile_options("${built}" PRIVATE ${flags})
+    endif()
+    get_target_property(type "${original}" TYPE)
+    if(type MATCHES "^(SHARED|MODULE)_LIBRARY$")
+      list(APPEND shared "${built}")
+    endif()
+  endforeach()
+  set(${result} "${shared}" PARENT_SCOPE)
+endfunction()
+
+# `chooser_path` is empty if there is no chooser.
+function(_cpugate_install libraries chooser_path destination)
+  # CMake skips a file whose time is within a second of the installed one's. An old chooser could
+  # then outlive the builds that it lists, so always copy these files.
+  install(CODE [[
+    set(_cpugate_install_always "$ENV{CMAKE_INSTALL_ALWAYS}")
+    set(ENV{CMAKE_INSTALL_ALWAYS} 1)]])
+  if(chooser_path)
+    install(PROGRAMS "${chooser_path}" DESTINATION "${destination}")
+  endif()
+  install(TARGETS ${libraries}
+    LIBRARY DESTINATION "${destination}" RUNTIME DESTINATION "${destination}")
+  install(CODE [[set(ENV{CMAKE_INSTALL_ALWAYS} "${_cpugate_install_always}")]])
 endfunction()
 
 function(_cpugate_prune_on_install command destination)
@@ -132,6 +147,7 @@ function(_cpugate_originals result)
   set(${result} "${originals}" PARENT_SCOPE)
 endfunction()
 
+# The command that runs build/cmake.py.
 function(_cpugate_helper result)
   foreach(variable CPUGATE_PYTHON Python_EXECUTABLE Python3_EXECUTABLE PYTHON_EXECUTABLE)
     if(${variable})
@@ -177,10 +193,11 @@ function(_cpugate_plan result helper targets compiler)
   list(TRANSFORM targets PREPEND "--target=")
   execute_process(
     COMMAND ${helper} plan ${compiler} ${targets}
-    RESULT_VARIABLE failed OUTPUT_VARIABLE plan ERROR_VARIABLE why)
-  if(failed AND why MATCHES "^cpugate: ")
+    RESULT_VARIABLE status OUTPUT_VARIABLE plan ERROR_VARIABLE why)
+  set(refused 3)  # the helper's exit code for an error that it has worded itself
+  if(status EQUAL refused)
     message(FATAL_ERROR " ${why}")
-  elseif(failed)
+  elseif(NOT status EQUAL 0)
     list(GET helper 0 python)
     message(FATAL_ERROR "${python} can't run cpugate; set CPUGATE_PYTHON to one that can.\n${why}")
   endif()

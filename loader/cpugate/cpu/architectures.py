@@ -14,11 +14,12 @@ class Architecture(Frozen):
     baseline: str = ""  # features that every process of this architecture has
     largest_page: int = 4096  # that a common kernel uses
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        # Pickles of release 0.1 call `isa` "family".
-        vars(self).update({"isa" if key == "family" else key: v for key, v in state.items()})
+    @property
+    def baseline_features(self) -> frozenset[str]:
+        return frozenset(self.baseline.split())
 
 
+# The columns are the fields above.
 # fmt: off
 ARCHITECTURES = {row.name: row for row in (
     Architecture("x86_64",      "x86",       64, "little", "amd64 x64", "cmov mmx fxsr sse sse2"),

@@ -6,7 +6,7 @@ Words: `hwcap` to `hwcap3`, from Linux's asm/hwcap.h;
 `windows`, the numbers of IsProcessorFeaturePresent; `arm`, the architecture's version.
 """
 
-_ = "__ARM_FEATURE_"
+_ = "__ARM_FEATURE_"  # how most macros begin; the name is short to keep the rows on one line
 
 # Windows has no number for RDM, FCMA, LRCPC2 or FRINT: those rows name one that comes with
 # them. macOS 11 has no FEAT_* names, and `detect` stands in for them.
@@ -14,6 +14,17 @@ _ = "__ARM_FEATURE_"
 AARCH64 = (
     ("fp",       "",                    "hwcap:0",  "", "fp"),
     ("asimd",    "__ARM_NEON __ARM_NEON__", "hwcap:1", "fp", "simd", 0, "neon"),
+    ("dcpop",    "",                    "hwcap:16 FEAT_DPB:0"),
+    ("dcpodp",   "",                    "hwcap2:0 FEAT_DPB2:0", "dcpop"),
+    ("dit",      "",                    "hwcap:24 FEAT_DIT:0"),
+    ("ssbs",     "",                    "hwcap:28 FEAT_SSBS:0"),
+    ("sb",       "",                    "hwcap:29 FEAT_SB:0"),
+    ("flagm",    "",                    "hwcap:27 FEAT_FlagM:0"),
+    ("flagm2",   "",                    "hwcap2:7 FEAT_FlagM2:0", "flagm"),
+    ("rng",      "",                    "hwcap2:16"),
+    ("mte",      "",                    "hwcap2:18 FEAT_MTE2:0", "", "", 0, "memtag"),
+    ("wfxt",     "",                    "hwcap2:31 FEAT_WFxT:0"),
+    ("hbc",      "",                    "hwcap2:44 FEAT_HBC:0"),
     ("crc32",    f"{_}CRC32",           "hwcap:7 FEAT_CRC32:0 windows:31", "", "crc"),
     ("aes",      f"{_}AES {_}CRYPTO",   "hwcap:3 FEAT_AES:0 windows:30", "asimd", "aes"),
     ("pmull",    f"{_}AES {_}CRYPTO",   "hwcap:4 FEAT_PMULL:0 windows:30", "aes", "aes"),
@@ -80,6 +91,8 @@ AARCH64 = (
     ("sve2p2",   f"{_}SVE2p2",          "hwcap:41", "sve2p1", "sve2p2"),
     ("sve2p3",   f"{_}SVE2p3",          "hwcap3:5", "sve2p2", "sve2p3"),
     ("sme",      f"{_}SME",             "hwcap2:23 FEAT_SME:0 windows:70", "bf16", "sme"),
+    ("smei16i64", "",                   "hwcap2:24 FEAT_SME_I16I64:0", "sme"),
+    ("smef64f64", "",                   "hwcap2:25 FEAT_SME_F64F64:0", "sme"),
     ("sme2",     f"{_}SME2",            "hwcap2:37 FEAT_SME2:0 windows:71", "sme", "sme2"),
     ("smeb16b16", f"{_}SME_B16B16",     "hwcap2:41 FEAT_SME_B16B16:0", "sme2", "sme-b16b16"),
     ("smef16f16", f"{_}SME_F16F16",     "hwcap2:42 FEAT_SME_F16F16:0", "sme2", "sme-f16f16"),
@@ -94,7 +107,7 @@ AARCH64 = (
     ("sme2p3",   f"{_}SME2p3",          "hwcap3:7", "sme2p2", "sme2p3"),
 )
 
-# What gcc or clang turns on with each version, beyond the one before. Armv9.N includes Armv8.(N+5).
+# What gcc or clang turns on with each version, beyond the one before.
 _ADDED_BY_VERSION = {
     (8, 0): "",
     (8, 1): "crc32 atomics asimdrdm",
@@ -119,6 +132,17 @@ AARCH64_VERSIONS = tuple(_ADDED_BY_VERSION)
 
 # Compilers emit these for plain C, and some of their releases define no macro to say so.
 UNANNOUNCED = "lrcpc ilrcpc lrcpc3 lse128 lsfe paca mops cssc cmpbr faminmax"
+
+# No compiler emits these unless the source asks for them, so their macros are no needs.
+ON_REQUEST = "dcpop dcpodp dit ssbs sb flagm flagm2 rng mte wfxt hbc smei16i64 smef64f64"
+# Those of them that each version makes mandatory.
+_ON_REQUEST_BY_VERSION = {
+    (8, 2): "dcpop",
+    (8, 4): "dit flagm",
+    (8, 5): "dcpodp flagm2 sb",
+    (8, 7): "wfxt",
+    (8, 8): "hbc",
+}
 
 ARM = (
     ("armv5",    "",                    "arm:5"),
@@ -160,6 +184,19 @@ ARM = (
 
 def aarch64_version_features(major: int, minor: int) -> list[str]:
     """What code built with -march=armvMAJOR.MINOR-a may use, less prerequisites."""
-    latest = {8: minor + 5, 9: minor} if major >= 9 else {8: minor, 9: -1}
-    added = (names for (m, n), names in _ADDED_BY_VERSION.items() if n <= latest[m])
-    return " ".join(added).split()
+    return _up_to_version(_ADDED_BY_VERSION, major, minor)
+
+
+def aarch64_version_on_request(major: int, minor: int) -> list[str]:
+    """What every CPU of that version has besides, and compilers leave alone."""
+    return _up_to_version(_ON_REQUEST_BY_VERSION, major, minor)
+
+
+def _up_to_version(by_version: dict[tuple[int, int], str], major: int, minor: int) -> list[str]:
+    # Armv9.N includes Armv8.(N+5).
+    latest_minor = {8: minor + 5, 9: minor} if major >= 9 else {8: minor}
+    features = []
+    for (row_major, row_minor), added in by_version.items():
+        if row_major in latest_minor and row_minor <= latest_minor[row_major]:
+            features += added.split()
+    return features

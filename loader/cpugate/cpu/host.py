@@ -12,7 +12,9 @@ from cpugate.cpu.detect import detect
 from cpugate.cpu.target import SYSTEM_SPELLINGS, System, Target
 
 # The variables that take features away from it; `targets.host` applies them.
-NARROWING_VARIABLES = MAX_VARIABLE, DISABLE_VARIABLE = "CPUGATE_MAX", "CPUGATE_DISABLE"
+MAX_VARIABLE = "CPUGATE_MAX"
+DISABLE_VARIABLE = "CPUGATE_DISABLE"
+NARROWING_VARIABLES = (MAX_VARIABLE, DISABLE_VARIABLE)
 
 _detected: Target | None = None
 
@@ -29,29 +31,28 @@ def initial_library_path() -> str:
     """LD_LIBRARY_PATH as it was at start-up, which is when the system's loader reads it."""
     try:
         with open("/proc/self/environ", "rb", buffering=0) as file:
-            entries = [entry.partition(b"=") for entry in file.read().split(b"\0")[:-1]]
-        # A process that sets its title writes over them.
-        if all(equals for _, equals, _ in entries):
-            values = {name: value for name, _, value in entries}
-            return os.fsdecode(values.get(b"LD_LIBRARY_PATH", b""))
+            entries = file.read().split(b"\0")[:-1]
     except OSError:
-        pass
-    return os.environ.get("LD_LIBRARY_PATH", "")
+        return os.environ.get("LD_LIBRARY_PATH", "")
+    library_path = b""
+    for entry in entries:
+        name, equals, value = entry.partition(b"=")
+        if not equals:  # the process has set its title, which writes over the entries
+            return os.environ.get("LD_LIBRARY_PATH", "")
+        if name == b"LD_LIBRARY_PATH":
+            library_path = value
+    return os.fsdecode(library_path)
 
 
 def _system() -> System:
-    name = SYSTEM_SPELLINGS.get(sys.platform, sys.platform.rstrip("0123456789"))
-    libc, version = "", ""
-    if name == "linux":
-        try:
-            libc, version = (os.confstr("CS_GNU_LIBC_VERSION") or "").split()
-        except (OSError, ValueError):
-            libc = "musl"
-    return System(name, libc, parse_version(version)[:2], _native.page_size(), _native.FLOAT_ABI)
+    name = SYSTEM_SPELLINGS.get(sys.platform, sys.platform.rstrip("0123456789"))  # "freebsd14"
+    libc, version = _linux_libc() if name == "linux" else ("", ())
+    return System(name, libc, version, _native.page_size(), _native.FLOAT_ABI)
 
 
-def __getattr__(name: str) -> object:
-    """Pickles of release 0.1 look for `cpugate.host` here."""
-    if name != "host":
-        raise AttributeError(name)
-    return sys.modules["cpugate"].host
+def _linux_libc() -> tuple[str, tuple[int, ...]]:
+    try:
+        name, version = (os.confstr("CS_GNU_LIBC_VERSION") or "").split()  # "glibc 2.36"
+    except (OSError, ValueError):
+        return "musl", ()
+    return name, parse_version(version)[:2]

@@ -26,7 +26,7 @@ def details(target: Target) -> dict[str, Any]:
     except Exception as error:  # it raises a bare Exception on architectures that it doesn't know
         return {"py_cpuinfo_failed": str(error)}
     table = feature_table(target.architecture.isa)
-    theirs = set(filter(None, map(table.find, info.get("flags", ()))))
+    theirs = set(table.find_all(info.get("flags", ())))
     return {
         **{name: info[key] for name, key in _FACTS.items() if key in info},
         "only_py_cpuinfo_sees": sorted(theirs - target.features),

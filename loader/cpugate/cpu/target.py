@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 SYSTEM_SPELLINGS = {"darwin": "macos", "win32": "windows"}
 
 
+# Why a feature is withheld when XCR0 lacks its registers. Recorded hosts store these words.
+NOT_ENABLED = "the operating system has not enabled it"
+
+
 class System(Frozen):
     """What lies between the CPU and a library. An empty field is not known."""
 
@@ -27,7 +31,8 @@ class System(Frozen):
         """These facts, with those of `other` where they are not known."""
         if self.libc and self.libc != other.libc:
             other = other.replace(libc_version=())
-        return System(*(a or b for a, b in zip(self._values(), other._values(), strict=True)))
+        pairs = zip(self._values(), other._values(), strict=True)
+        return System(*(own or fallback for own, fallback in pairs))
 
     @property
     def libc_text(self) -> str:
@@ -51,6 +56,16 @@ class Target(Frozen):
     def arch(self) -> str:
         return self.architecture.name
 
+    @property
+    def build_features(self) -> frozenset[str]:
+        """What a compiler may use in a build for it."""
+        return self.features - feature_table(self.architecture.isa).on_request
+
+    @property
+    def rank(self) -> tuple[int, ...]:
+        """A sort key for targets of one architecture, under which the plainest is least."""
+        return feature_table(self.architecture.isa).rank_key(self.features)
+
     def noting(self, note: str) -> Target:
         return self.replace(notes=(*self.notes, note))
 
@@ -58,11 +73,11 @@ class Target(Frozen):
         """This target with `names` and all that they depend on."""
         table = feature_table(self.architecture.isa)
         features = self.features | table.with_prerequisites(names)
-        withheld = tuple(each for each in self.withheld if each[0] not in features)
+        withheld = tuple((name, why) for name, why in self.withheld if name not in features)
         return self.replace(features=features, withheld=withheld)
 
     def without(self, names: Iterable[str], why: str = "") -> Target:
-        """This target less `names` and all that depends on them."""
+        """This target less `names` and all that depends on them. With `why`, they are withheld."""
         kept = feature_table(self.architecture.isa).usable(self.features.difference(names))
         withheld = tuple((name, why) for name in sorted(self.features - kept) if why)
         return self.replace(

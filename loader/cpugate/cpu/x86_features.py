@@ -1,11 +1,18 @@
 """The features of x86, 32 and 64 bit, as rows of `Feature`.
 
+The columns are the name, the macros, the reported bit, the prerequisites, the compilers' flag, the
+bits of XCR0, and other spellings. A feature without a macro or a flag is one that compilers never
+use unasked.
+
 A word is a CPUID "leaf.subleaf.register", in hex. The bits are from Intel's Software Developer's
 Manual (volume 2A, "CPUID") and AMD's Architecture Programmer's Manual (volume 3, appendix E).
 """
 
 # The bits of XCR0 for each set of registers: Intel's manual, volume 1, chapter 13.
-YMM, ZMM, TILES, APX = 0x6, 0xE6, 0x60000, 0x80000
+YMM = 0x6
+ZMM = 0xE6
+TILES = 0x60000
+APX = 0x80000
 # clang can turn on each part of APX alone.
 _APX_MACROS = "__APX_F__ __CCMP__ __CF__ __EGPR__ __JMPABS__ __NDD__ __NF__ __PPX__ __PUSH2POP2__"
 _APX_MACROS += " __ZU__"
@@ -22,6 +29,15 @@ FEATURES = (
     ("lahf_lm",     "__LAHF_SAHF__",        "80000001.0.ecx:0",  "",       "sahf", 0, "lahf"),
     ("cx16", "__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16", "1.0.ecx:13", "", "cx16", 0, "cmpxchg16b"),
     ("xsave",       "__XSAVE__",            "1.0.ecx:27",        "",       "xsave", 0, "osxsave"),
+    ("xsaveopt",    "",                     "d.1.eax:0",         "xsave"),
+    ("xsavec",      "",                     "d.1.eax:1",         "xsave"),
+    ("rdtscp",      "",                     "80000001.0.edx:27"),
+    ("fsgsbase",    "",                     "7.0.ebx:0"),
+    ("pku",         "",                     "7.0.ecx:4",         "xsave",  "", 0, "ospke"),
+    ("waitpkg",     "",                     "7.0.ecx:5"),
+    ("mwaitx",      "",                     "80000001.0.ecx:29", "",       "", 0, "monitorx"),
+    ("clzero",      "",                     "80000008.0.ebx:0"),
+    ("rdpru",       "",                     "80000008.0.ebx:4"),
     ("rdrand",      "__RDRND__",            "1.0.ecx:30",        "",       "rdrnd"),
     ("rdseed",      "__RDSEED__",           "7.0.ebx:18",        "",       "rdseed"),
     ("rdpid",       "__RDPID__",            "7.0.ecx:22",        "",       "rdpid"),
@@ -99,3 +115,9 @@ FEATURES = (
     ("amx_movrs",        "__AMX_MOVRS__",       "1e.1.eax:8", "amx_tile", "amx-movrs", TILES),
 )
 # fmt: on
+
+# No compiler emits these unless the source asks for them, so their macros are no needs.
+ON_REQUEST = "xsaveopt xsavec rdtscp fsgsbase pku waitpkg mwaitx clzero rdpru"
+
+# A CPU without one of these runs its instruction as another one, and gives a wrong result.
+RUNS_AS = {"abm": "bsr"}

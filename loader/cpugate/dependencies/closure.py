@@ -28,6 +28,15 @@ class Binary(Frozen):
     from_system: bool = False  # found among this machine's own libraries, which are not audited
 
 
+class LackingVersions(Frozen):
+    """Symbol versions that one file asks of a library, which does not define them."""
+
+    user: str
+    provider: str
+    versions: tuple[str, ...]
+    spare: str = ""  # a copy that has them, where the loader would not look by itself
+
+
 class Closure(Frozen):
     root: Binary
     dependencies: tuple[Binary, ...] = ()
@@ -35,6 +44,11 @@ class Closure(Frozen):
     problem: str = ""
     # If targets load different files: each one's own closure. The fields above are their union.
     by_target: tuple[tuple[str, Closure], ...] = ()
+    lacking_versions: tuple[LackingVersions, ...] = ()  # a load itself is left to find these
+
+    @property
+    def binaries(self) -> tuple[Binary, ...]:
+        return (self.root, *self.dependencies)
 
     def on(self, target: Target) -> Closure:
         own = dict(self.by_target).get(target.name)
@@ -48,12 +62,14 @@ def is_musl(root: Library, target: Target) -> bool:
 def is_the_systems(name: str, root: Library, on_musl: bool) -> bool:
     if root.format == MACH_O:
         return name.startswith(("/usr/lib/", "/System/"))
-    return name == "libc.so" or name.startswith(_ALWAYS_OPEN + _PART_OF_MUSL * on_musl)
+    if on_musl and name.startswith(_PART_OF_MUSL):
+        return True
+    return name == "libc.so" or name.startswith(_ALWAYS_OPEN)
 
 
 def is_left_to_the_system(name: str, users: Iterable[Library], library_path: str) -> bool:
     """Whether `name` is a runtime library, and no search path could lead to a bundled copy."""
-    has_paths = library_path or any(each.linkage.rpath or each.linkage.runpath for each in users)
+    has_paths = library_path or any(user.linkage.rpath or user.linkage.runpath for user in users)
     return name.startswith(RUNTIME) and not has_paths
 
 

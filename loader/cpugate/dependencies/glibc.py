@@ -44,8 +44,12 @@ _MULTIARCH = {
 # fmt: on
 _INTEL_ONLY = ("xeon_phi", "haswell", "avx512_1")
 
+
+# The format of /etc/ld.so.cache, from glibc's dl-cache.h, in 32-bit words.
 _CACHE_MAGIC = b"glibc-ld.so.cache1.1"
-_CACHE_HEADER_BYTES, _CACHE_ENTRY_WORDS = 48, 6
+_HEADER_WORDS = 12
+_ENTRY_COUNT_WORD = 5
+_ENTRY_WORDS = 6
 _NAMED_HWCAPS = 1 << 30  # in the high word of an entry's `hwcap`
 
 
@@ -57,7 +61,9 @@ def platform(target: Target) -> str:
 def library_folders(target: Target) -> list[str]:
     """The values of $LIB on Debian, on Red Hat, and on Arch."""
     multiarch = _MULTIARCH.get(target.arch, f"{target.arch}-linux-gnu")
-    return [f"lib/{multiarch}", *["lib64"] * (target.architecture.bits == 64), "lib"]
+    if target.architecture.bits == 64:
+        return [f"lib/{multiarch}", "lib64", "lib"]
+    return [f"lib/{multiarch}", "lib"]
 
 
 def subfolders(target: Target) -> list[str]:
@@ -66,15 +72,16 @@ def subfolders(target: Target) -> list[str]:
     If the glibc version is unknown, both the glibc-hwcaps and the legacy ones are included.
     """
     version = target.system.libc_version or LEGACY_UNTIL
-    found = [
-        f"glibc-hwcaps/{name}" for name in _supported(_HWCAPS, target) if version >= HWCAPS_FROM
-    ]
+    found = []
+    if version >= HWCAPS_FROM:
+        found += [f"glibc-hwcaps/{name}" for name in _supported(_HWCAPS, target)]
     if version <= LEGACY_UNTIL:
+        # Every selection of these names, kept in this order: tls/haswell/x86_64, tls/haswell...
         names = ["tls", platform(target), *_supported(_LEGACY_HWCAPS, target)]
-        combinations = [""]
+        selections = [""]
         for name in reversed(names):
-            combinations = [f"{name}/{rest}" for rest in combinations] + combinations
-        found += [each.rstrip("/") for each in combinations if each]
+            selections = [f"{name}/{rest}" for rest in selections] + selections
+        found += [selection.rstrip("/") for selection in selections if selection]
     return list(dict.fromkeys(found))
 
 
@@ -85,26 +92,40 @@ def is_passed_over(path: str, target: Target) -> bool:
 
 
 def cached_paths(cache: bytes, name: str, target: Target) -> list[str]:
-    """The paths that ld.so.cache gives for `name`, best first. The format is in dl-cache.h."""
-    table = cache[max(cache.find(_CACHE_MAGIC), 0) :]  # an older table may come before it
-    if not table.startswith(_CACHE_MAGIC) or len(table) < _CACHE_HEADER_BYTES:
+    """The paths that ld.so.cache gives for `name`, best first."""
+    searched = subfolders(target)
+    ranks: dict[str, int] = {}
+    for path, hwcap_low, hwcap_high in _cache_entries(cache, name):
+        folders = path.split("/")[:-1]
+        if hwcap_high & _NAMED_HWCAPS:
+            subfolder = "/".join(folders[-2:])  # glibc-hwcaps/x86-64-v3
+            if subfolder in searched:
+                ranks[path] = searched.index(subfolder)
+            continue
+        # `hwcap` has one bit for each legacy subfolder that the path ends in.
+        depth = hwcap_low.bit_count() + hwcap_high.bit_count()
+        if all(folder in searched for folder in folders[len(folders) - depth :]):
+            ranks[path] = len(searched)
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _cache_entries(cache: bytes, name: str) -> list[tuple[str, int, int]]:
+    """Each path that is listed for `name`, with the two words of its `hwcap`."""
+    start = cache.find(_CACHE_MAGIC)  # an older table may come before it
+    table = cache[start:]
+    if start < 0 or len(table) < 4 * _HEADER_WORDS:
         return []
     words = memoryview(table)[: len(table) // 4 * 4].cast("I")
-    entries = words[_CACHE_HEADER_BYTES // 4 :][: words[5] * _CACHE_ENTRY_WORDS]
-    searched, key, found = subfolders(target), os.fsencode(name) + b"\0", []
-    for at in range(0, len(entries) - _CACHE_ENTRY_WORDS + 1, _CACHE_ENTRY_WORDS):
-        if table.startswith(key, entries[at + 1]):
-            path = os.fsdecode(table[entries[at + 2] : table.find(b"\0", entries[at + 2])])
-            low, high = entries[at + 4], entries[at + 5]
-            # `hwcap` has one bit for each legacy subfolder that the path ends in.
-            depth = 2 if high & _NAMED_HWCAPS else low.bit_count() + high.bit_count()
-            folders = path.split("/")[-1 - depth : -1]
-            if high & _NAMED_HWCAPS:
-                if "/".join(folders) in searched:
-                    found.append((searched.index("/".join(folders)), path))
-            elif all(folder in searched for folder in folders):
-                found.append((len(searched), path))
-    return [path for _, path in sorted(found, key=lambda each: each[0])]
+    count = min(words[_ENTRY_COUNT_WORD], (len(words) - _HEADER_WORDS) // _ENTRY_WORDS)
+    key = os.fsencode(name) + b"\0"
+    entries = []
+    for first in range(_HEADER_WORDS, _HEADER_WORDS + count * _ENTRY_WORDS, _ENTRY_WORDS):
+        name_offset = words[first + 1]
+        if table.startswith(key, name_offset):
+            _, _, path_offset, _, hwcap_low, hwcap_high = words[first : first + _ENTRY_WORDS]
+            path = table[path_offset : table.find(b"\0", path_offset)]
+            entries.append((os.fsdecode(path), hwcap_low, hwcap_high))
+    return entries
 
 
 def _supported(table: dict[str, dict[str, str]], target: Target) -> list[str]:

@@ -39,7 +39,8 @@ def resolve_closure(root: Binary, search: LibrarySearch, target: Target) -> Clos
         # musl ignores SONAME.
         return "" if on_musl else _reused_as(binary.library.linkage.own_name, root.library)
 
-    names, paths = {own_name(root)}, {os.path.normpath(root.path)}
+    open_names = {own_name(root)}
+    open_paths = {os.path.normpath(root.path)}
     chains: list[tuple[Binary, ...]] = [(root,)]
     for chain in chains:
         if len(chain) > MAX_DEPTH + 1 or len(found) > MAX_FILES:
@@ -47,35 +48,50 @@ def resolve_closure(root: Binary, search: LibrarySearch, target: Target) -> Clos
             return Closure(root, problem=problem)
         for name in chain[0].library.linkage.needed:
             key = _reused_as(name, root.library)
-            if is_the_systems(name, root.library, on_musl) or (key and key in names):
+            if is_the_systems(name, root.library, on_musl) or (key and key in open_names):
                 continue
-            names.add(key)
+            open_names.add(key)
             binary = _find(name, chain, search, target)
             if binary is None:
                 if not name.startswith(_UBIQUITOUS):
                     missing.append(name)
-            elif os.path.normpath(binary.path) not in paths:
-                paths.add(os.path.normpath(binary.path))
-                names.add(own_name(binary))
+            elif os.path.normpath(binary.path) not in open_paths:
+                open_paths.add(os.path.normpath(binary.path))
+                open_names.add(own_name(binary))
                 found.append(binary)
                 chains.append((binary, *chain))
-    if search.has_system(target) and any(each.library.glibc_marks for each in (root, *found)):
-        found += filter(None, [_find("libc.so.6", (root,), search, target)])  # it may have them
-    # Windows has too many libraries of its own to tell which are missing.
-    return Closure(root, tuple(found), () if root.library.format == PE else tuple(missing))
+    # Only the system's own libc tells whether it has had these versions backported.
+    needs_marks = any(binary.library.glibc_marks for binary in (root, *found))
+    if needs_marks and search.has_system(target):
+        libc = _find("libc.so.6", (root,), search, target)
+        if libc:
+            found.append(libc)
+    if root.library.format == PE:
+        missing = []  # Windows has too many libraries of its own to tell
+    return Closure(root, tuple(found), tuple(missing))
 
 
 def merged(by_target: Mapping[str, Closure]) -> Closure:
     """One closure that stands for those of several targets."""
-    closures = list(by_target.values())
-    if len({(*(d.path for d in each.dependencies), each.missing) for each in closures}) == 1:
-        return closures[0]
+    first, *others = by_target.values()
+    if all(_outline(closure) == _outline(first) for closure in others):
+        return first
+    dependencies: dict[str, Binary] = {}
+    missing: list[str] = []
+    for closure in by_target.values():
+        dependencies |= {binary.path: binary for binary in closure.dependencies}
+        missing += closure.missing
     return Closure(
-        closures[0].root,
-        tuple({each.path: each for closure in closures for each in closure.dependencies}.values()),
-        tuple(dict.fromkeys(name for closure in closures for name in closure.missing)),
+        first.root,
+        tuple(dependencies.values()),
+        tuple(dict.fromkeys(missing)),
         by_target=tuple(by_target.items()),
     )
+
+
+def _outline(closure: Closure) -> tuple[object, ...]:
+    paths = [binary.path for binary in closure.dependencies]
+    return paths, closure.missing, closure.lacking_versions
 
 
 def _reused_as(name: str, root: Library) -> str:
@@ -88,10 +104,12 @@ def _reused_as(name: str, root: Library) -> str:
 def _find(
     name: str, chain: tuple[Binary, ...], search: LibrarySearch, target: Target
 ) -> Binary | None:
-    if is_left_to_the_system(name, (each.library for each in chain), search.library_path):
+    users = [binary.library for binary in chain]
+    if is_left_to_the_system(name, users, search.library_path):
         return None
     root = chain[-1].library
-    for path, from_system in places(name, chain, search, target, name.startswith(RUNTIME)):
+    only_bundled = name.startswith(RUNTIME)
+    for path, from_system in places(name, chain, search, target, only_bundled):
         # A loader passes over another architecture's file, and stops at a damaged one.
         for library in search.read(path, from_system):
             same_kind = (library.format, library.architecture) == (root.format, root.architecture)

@@ -21,36 +21,44 @@ if TYPE_CHECKING:
     Place = tuple[str, bool]  # a path, and whether it is one of this machine's system libraries
 
 _MUSL_NAMES = {"x86": "i386", "arm": "armhf", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
-_MUSL_DEFAULT = b"/lib:/usr/local/lib:/usr/lib"
+_MUSL_DEFAULT_PATH = b"/lib:/usr/local/lib:/usr/lib"
 
 
 def places(
     name: str, chain: Sequence[Binary], search: LibrarySearch, target: Target, only_bundled: bool
 ) -> Iterator[Place]:
     """The paths at which `chain[0]` looks for `name`. The rest of `chain` is what loaded it."""
-    user, root = chain[0], chain[-1]
-    elf = None
+    user = chain[0]
+    root = chain[-1]
+    elf_loader = None
     if root.library.format == ELF:
-        loader = _Musl if is_musl(root.library, target) else _Glibc
-        elf = loader(name, chain, search, target)
-        yield from elf.places(only_bundled)
+        loader_class = _Musl if is_musl(root.library, target) else _Glibc
+        elf_loader = loader_class(name, chain, search, target)
+        yield from elf_loader.places(only_bundled)
     elif root.library.format == MACH_O:
-        yield from ((path, user.from_system) for path in _macho_paths(name, chain, search))
+        for path in _macho_paths(name, chain, search):
+            yield path, user.from_system
     else:
-        yield from ((path, False) for path in search.in_any_case(_origin(root, search), name))
+        for path in search.in_any_case(_origin(root, search), name):
+            yield path, False
     if not only_bundled:
-        yield from ((path, False) for path in search.namesakes(name, user))
-    if elf and "/" not in name and not target.is_host:
+        for path in search.namesakes(name, user):
+            yield path, False
+    if elf_loader and "/" not in name and not target.is_host:
         # The target may not share this machine's LD_LIBRARY_PATH, so search that last.
-        yield from elf.in_library_path()
+        yield from elf_loader.in_library_path()
 
 
 class _ElfLoader:
     def __init__(
         self, name: str, chain: Sequence[Binary], search: LibrarySearch, target: Target
     ) -> None:
-        self.name, self.chain, self.search, self.target = name, chain, search, target
+        self.name = name
+        self.chain = chain
         self.user = chain[0]
+        self.search = search
+        self.tree = search.tree
+        self.target = target
 
     def places(self, only_bundled: bool) -> Iterator[Place]:
         raise NotImplementedError
@@ -58,48 +66,59 @@ class _ElfLoader:
     def in_library_path(self) -> Iterator[Place]:
         raise NotImplementedError
 
-    def _with_program(self, only_bundled: bool) -> Iterator[Binary]:
-        """The binaries of `chain`, then the executable that would load them, if known."""
+    def _loaders(self, only_bundled: bool) -> Iterator[Binary]:
+        """The binaries of `chain`, then the executable that would load them, if it is known."""
         yield from self.chain
-        if not only_bundled and self.chain[-1].library.kind != EXECUTABLE:
-            yield from filter(None, [self.search.program(self.target)])
+        if only_bundled or self.chain[-1].library.kind == EXECUTABLE:
+            return
+        if program := self.search.program(self.target):
+            yield program
 
 
 class _Glibc(_ElfLoader):
     def places(self, only_bundled: bool) -> Iterator[Place]:
-        user, search, target = self.user, self.search, self.target
+        user = self.user
         if "/" in self.name:
-            yield from ((path, user.from_system) for path in self._expanded([self.name], user))
+            for path in self._expanded([self.name], user):
+                yield path, user.from_system
             return
         if not user.library.linkage.runpath:
-            for owner in self._with_program(only_bundled):
+            for owner in self._loaders(only_bundled):
                 folders = self._expanded(owner.library.linkage.rpath, owner)
                 yield from self._in(folders, user.from_system or owner.from_system)
-        if target.is_host:
+        if self.target.is_host:
             yield from self.in_library_path()
         yield from self._in(self._expanded(user.library.linkage.runpath, user), user.from_system)
-        if search.has_system(target) and not only_bundled:
-            is_ours = search.is_this_machine(target)
-            yield from ((search.located(path), is_ours) for path in self._cached(self.name))
-            defaults = [
-                f"{top}/{lib}" for lib in glibc.library_folders(target) for top in ("", "/usr")
-            ]
-            yield from self._in(map(search.located, defaults), is_ours)
+        if self.search.has_system(self.target) and not only_bundled:
+            yield from self._in_the_system()
 
     def in_library_path(self) -> Iterator[Place]:
         text = self.search.library_path
-        owner = ("ORIGIN" in text and [*self._with_program(False)][-1]) or self.user
-        folders = self._expanded(text.replace(";", ":").split(":") if text else [], owner)
-        return self._in(folders, self.user.from_system)
+        if not text:
+            return
+        owner = self.user
+        if "ORIGIN" in text:  # here it is the program's folder
+            *_, owner = self._loaders(only_bundled=False)
+        folders = self._expanded(text.replace(";", ":").split(":"), owner)
+        yield from self._in(folders, self.user.from_system)
+
+    def _in_the_system(self) -> Iterator[Place]:
+        is_ours = self.search.is_this_machine(self.target)
+        for path in self._cached(self.name):
+            yield self.tree.from_root(path), is_ours
+        for folder in glibc.library_folders(self.target):
+            defaults = map(self.tree.from_root, (f"/{folder}", f"/usr/{folder}"))
+            yield from self._in(defaults, is_ours)
 
     def _in(self, folders: Iterable[str], from_system: bool) -> Iterator[Place]:
         for folder in folders:
             subfolders = glibc.subfolders(self.target)
-            tops = {each.partition("/")[0] for each in subfolders}
-            present = {top for top in tops if self.search.is_folder(os.path.join(folder, top))}
-            for each in subfolders:
-                if each.partition("/")[0] in present:
-                    yield os.path.join(folder, each, self.name), from_system
+            # Most folders have none of these, and a few tests of their tops show that.
+            tops = {subfolder.partition("/")[0] for subfolder in subfolders}
+            present = {top for top in tops if self.tree.is_folder(os.path.join(folder, top))}
+            for subfolder in subfolders:
+                if subfolder.partition("/")[0] in present:
+                    yield os.path.join(folder, subfolder, self.name), from_system
             yield os.path.join(folder, self.name), from_system
 
     def _expanded(self, texts: Iterable[str], owner: Binary) -> Iterator[str]:
@@ -108,15 +127,21 @@ class _Glibc(_ElfLoader):
                 "ORIGIN": _origin(owner, self.search),
                 "PLATFORM": glibc.platform(self.target),
             }
-            for lib in self._values_of_lib() if "LIB" in text else [""]:
-                yield _substituted(self.search.located(text), {**tokens, "LIB": lib})
+            values_of_lib = self._values_of_lib() if "LIB" in text else [""]
+            for lib in values_of_lib:
+                yield _substituted(self.tree.from_root(text), {**tokens, "LIB": lib})
 
     def _values_of_lib(self) -> list[str]:
         """$LIB is the folder that holds libc. If that is unknown, return every usual value."""
-        known = glibc.library_folders(self.target)
-        paths = self._cached("libc.so.6") if self.search.has_system(self.target) else []
-        homes = [os.path.dirname(path).removeprefix("/usr")[1:] for path in paths]
-        return [lib for lib in known if lib in homes][:1] or known
+        usual = glibc.library_folders(self.target)
+        if not self.search.has_system(self.target):
+            return usual
+        libc_folders = map(os.path.dirname, self._cached("libc.so.6"))
+        homes = [folder.removeprefix("/usr").removeprefix("/") for folder in libc_folders]
+        for lib in usual:
+            if lib in homes:
+                return [lib]
+        return usual
 
     def _cached(self, name: str) -> list[str]:
         return glibc.cached_paths(self.search.system_file("/etc/ld.so.cache"), name, self.target)
@@ -124,66 +149,80 @@ class _Glibc(_ElfLoader):
 
 class _Musl(_ElfLoader):
     def places(self, only_bundled: bool) -> Iterator[Place]:
-        search, target = self.search, self.target
         if "/" in self.name:
-            yield search.located(self.name), self.user.from_system
+            yield self.tree.from_root(self.name), self.user.from_system
             return
-        if target.is_host:
+        if self.target.is_host:
             yield from self.in_library_path()
         # Unlike glibc, musl also searches RUNPATH for indirect dependencies.
-        for owner in self._with_program(only_bundled):
-            texts = owner.library.linkage.runpath or owner.library.linkage.rpath
-            # musl ignores the whole path if it has any token other than $ORIGIN.
-            if not any("$" in _substituted(text, {"ORIGIN": ""}) for text in texts):
-                origin = {"ORIGIN": _origin(owner, search)}
-                folders = [_substituted(search.located(text), origin) for text in texts]
-                yield from self._in(folders, self.user.from_system or owner.from_system)
-        if search.has_system(target) and not only_bundled:
-            arch = _MUSL_NAMES.get(target.arch, target.arch)
-            listed = os.fsdecode(search.system_file(f"/etc/ld-musl-{arch}.path") or _MUSL_DEFAULT)
-            yield from self._in(map(search.located, _split(listed)), search.is_this_machine(target))
+        for owner in self._loaders(only_bundled):
+            yield from self._in(self._own_path(owner), self.user.from_system or owner.from_system)
+        if self.search.has_system(self.target) and not only_bundled:
+            yield from self._in(self._system_path(), self.search.is_this_machine(self.target))
 
     def in_library_path(self) -> Iterator[Place]:
-        return self._in(_split(self.search.library_path), self.user.from_system)
+        return self._in(_musl_folders(self.search.library_path), self.user.from_system)
+
+    def _own_path(self, owner: Binary) -> list[str]:
+        texts = owner.library.linkage.runpath or owner.library.linkage.rpath
+        # musl ignores the whole path if it has any token other than $ORIGIN.
+        if any("$" in _substituted(text, {"ORIGIN": ""}) for text in texts):
+            return []
+        tokens = {"ORIGIN": _origin(owner, self.search)}
+        return [_substituted(self.tree.from_root(text), tokens) for text in texts]
+
+    def _system_path(self) -> list[str]:
+        arch = _MUSL_NAMES.get(self.target.arch, self.target.arch)
+        listed = self.search.system_file(f"/etc/ld-musl-{arch}.path") or _MUSL_DEFAULT_PATH
+        return list(map(self.tree.from_root, _musl_folders(os.fsdecode(listed))))
 
     def _in(self, folders: Iterable[str], from_system: bool) -> Iterator[Place]:
-        return ((os.path.join(folder, self.name), from_system) for folder in folders if folder)
+        for folder in filter(None, folders):
+            yield os.path.join(folder, self.name), from_system
 
 
-def _split(path: str) -> list[str]:
+def _musl_folders(path: str) -> list[str]:
     return path.replace("\n", ":").split(":")
 
 
-def _substituted(text: str, values: Mapping[str, str]) -> str:
+def _substituted(text: str, tokens: Mapping[str, str]) -> str:
     """Replace $NAME and ${NAME} in one pass, since a value may itself hold a dollar sign."""
-    result, *parts = text.split("$")
-    for part in parts:
-        for name, value in values.items():
-            rest = part.removeprefix(f"{{{name}}}")
-            if rest == part and not f"_{part[len(name) :][:1] or '/'}".isidentifier():
-                rest = part.removeprefix(name)
-            if rest != part:
-                result += value + rest
-                break
-        else:
-            result += "$" + part
-    return result
+    start, *after_dollars = text.split("$")
+    return start + "".join(_with_token_replaced(part, tokens) for part in after_dollars)
+
+
+def _with_token_replaced(after_dollar: str, tokens: Mapping[str, str]) -> str:
+    for name, value in tokens.items():
+        if after_dollar.startswith("{" + name + "}"):
+            return value + after_dollar[len(name) + 2 :]
+        rest = after_dollar[len(name) :]
+        is_longer_name = rest[:1].isalnum() or rest[:1] == "_"  # as in $LIBRARY
+        if after_dollar.startswith(name) and not is_longer_name:
+            return value + rest
+    return "$" + after_dollar
 
 
 def _origin(binary: Binary, search: LibrarySearch) -> str:
     """The binary's folder. Linux resolves symlinks for executables only; macOS always does."""
-    follows = binary.library.kind == EXECUTABLE or binary.library.format == MACH_O
-    return os.path.dirname(search.followed(binary.path) if follows else binary.path) or "."
+    path = binary.path
+    if binary.library.kind == EXECUTABLE or binary.library.format == MACH_O:
+        path = search.tree.followed(path)
+    return os.path.dirname(path) or "."
 
 
 def _macho_paths(name: str, chain: Sequence[Binary], search: LibrarySearch) -> list[str]:
-    def expand(text: str, owner: Binary) -> str:
-        text = search.located(text)
-        if chain[-1].library.kind == EXECUTABLE:
-            text = text.replace("@executable_path", _origin(chain[-1], search))
+    root = chain[-1]
+
+    def expanded(text: str, owner: Binary) -> str:
+        text = search.tree.from_root(text)
+        if root.library.kind == EXECUTABLE:
+            text = text.replace("@executable_path", _origin(root, search))
         return text.replace("@loader_path", _origin(owner, search))
 
     if not name.startswith("@rpath/"):
-        return [expand(name, chain[0])]
-    folders = [expand(text, owner) for owner in chain for text in owner.library.linkage.rpath]
-    return [os.path.join(folder, name.removeprefix("@rpath/")) for folder in folders]
+        return [expanded(name, chain[0])]
+    paths = []
+    for owner in chain:
+        for text in owner.library.linkage.rpath:
+            paths.append(os.path.join(expanded(text, owner), name.removeprefix("@rpath/")))
+    return paths

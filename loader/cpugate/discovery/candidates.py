@@ -11,14 +11,18 @@ from cpugate.cache import facts
 from cpugate.discovery.catalog import Catalog
 from cpugate.discovery.entry_points import package_folders
 from cpugate.discovery.listing import catalogs_by_operator, not_found
-from cpugate.discovery.resolve import Resolution, resolve
+from cpugate.discovery.resolve import OperatorResolution, Resolution
 from cpugate.discovery.sources import read_catalogs
 from cpugate.gate.verdict import Verdict
 from cpugate.loading.builds import Builds
 from cpugate.loading.libraries import library_builds
 from cpugate.loading.modules import module_builds
 
-FATES = CHOSEN, FALLBACK, SHADOWED, REFUSED = "chosen", "fallback", "shadowed", "refused"
+CHOSEN = "chosen"
+FALLBACK = "fallback"
+SHADOWED = "shadowed"
+REFUSED = "refused"
+FATES = (CHOSEN, FALLBACK, SHADOWED, REFUSED)  # best first
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,16 @@ class Candidate:
 def candidates(name: str, folders: Sequence[str] = ()) -> list[Candidate]:
     """`name` is an operator, an extension module, a library or a namespace. Nothing is opened."""
     with LOCK:
-        catalogs = [Catalog(os.path.abspath(each), "named") for each in folders] or read_catalogs()
-        operator, by_operator = name.replace(".", "::"), catalogs_by_operator(catalogs)
-        readable = [each for each in catalogs if not each.problem]
+        if folders:
+            catalogs = [Catalog(os.path.abspath(folder), "named") for folder in folders]
+        else:
+            catalogs = read_catalogs()
+        operator = name.replace(".", "::")
+        by_operator = catalogs_by_operator(catalogs)
         found = (
-            _of_resolution(resolve(operator, by_operator.get(operator, ())))
+            _of_operator(operator, by_operator.get(operator, ()))
             or _of_module(name)
-            or _of_resolution(Resolution(lambda: readable, lambda each: _library(name, each)))
+            or _of_library(name, catalogs)
             or _of_namespace(name, by_operator)
         )
         facts.save()
@@ -48,24 +55,43 @@ def candidates(name: str, folders: Sequence[str] = ()) -> list[Candidate]:
     return found
 
 
-def _library(name: str, catalog: Catalog) -> Builds:
+def _of_operator(name: str, catalogs: Sequence[Catalog]) -> list[Candidate]:
+    resolution = OperatorResolution(name, catalogs)
+    line_up = resolution.whole_line_up()
+    if not any(builds.clash for builds in resolution.builds):
+        for builds in resolution.builds:  # the sources disagree, or there is no clash at all
+            builds.refuse_all(line_up.clash)
+    winner = next((builds for builds in resolution.builds if builds.order or builds.clash), None)
+    found: list[Candidate] = []
+    for origin, builds in resolution.judged.values():
+        is_fallback = builds in line_up.serving and not line_up.clash
+        found += _of_builds(builds, origin, winner, FALLBACK if is_fallback else SHADOWED)
+    return found
+
+
+def _of_library(name: str, catalogs: list[Catalog]) -> list[Candidate]:
+    readable = [catalog for catalog in catalogs if not catalog.problem]
+    resolution = Resolution(lambda: readable, lambda catalog: _library_builds(name, catalog))
+    return _of_resolution(resolution)
+
+
+def _library_builds(name: str, catalog: Catalog) -> Builds:
     builds = library_builds(name, catalog.folder)
-    names = map(os.path.basename, builds.verdicts)
-    operator = next((each for name in names for each in catalog.operators.get(name, ())), None)
-    if operator:  # it is a plugin too
-        builds.refuse_all(catalog.plugins_with(operator, builds.target).clash)
+    for path in builds.verdicts:
+        operators = catalog.operators.get(os.path.basename(path))
+        if operators:  # it is a plugin too, and so may clash with another
+            builds.refuse_all(catalog.plugins_with(operators[0], builds.target).clash)
+            break
     return builds
 
 
 def _of_resolution(resolution: Resolution) -> list[Candidate]:
     winner = resolution.next_winner()
-    while resolution.next_winner():  # judge the shadowed sources too
-        pass
-    return [
-        candidate
-        for origin, builds in resolution.judged.values()
-        for candidate in _of_builds(builds, origin, winner)
-    ]
+    resolution.judge_all()
+    found: list[Candidate] = []
+    for origin, builds in resolution.judged.values():
+        found += _of_builds(builds, origin, winner)
+    return found
 
 
 def _of_module(name: str) -> list[Candidate]:
@@ -75,23 +101,33 @@ def _of_module(name: str) -> list[Candidate]:
 
 
 def _of_namespace(name: str, by_operator: dict[str, list[Catalog]]) -> list[Candidate]:
-    operators = sorted(each for each in by_operator if each.startswith(f"{name}::"))
-    found = [c for each in operators for c in _of_resolution(resolve(each, by_operator[each]))]
+    found = []
+    for operator in sorted(by_operator):
+        if operator.startswith(f"{name}::"):
+            found += _of_operator(operator, by_operator[operator])
     # Report each file once, with its best outcome over all of the operators.
+    found.sort(key=lambda candidate: FATES.index(candidate.fate))
     best: dict[str, Candidate] = {}
-    for each in sorted(found, key=lambda each: FATES.index(each.fate)):
-        best.setdefault(each.path, each)
+    for candidate in found:
+        best.setdefault(candidate.path, candidate)
     return list(best.values())
 
 
-def _of_builds(builds: Builds, source: str, winner: Builds | None) -> Iterator[Candidate]:
-    verdicts, order = builds.verdicts, builds.order
+def _of_builds(
+    builds: Builds, source: str, winner: Builds | None, fate_behind_winner: str = SHADOWED
+) -> Iterator[Candidate]:
+    verdicts = builds.verdicts
+    order = builds.order
     for path in order:
-        fate, why = FALLBACK, f"runs here, but {os.path.basename(order[0])} is better"
         if winner and winner is not builds:
-            fate, why = SHADOWED, f"{winner.folder} comes first"
+            fate = fate_behind_winner
+            why = f"{winner.folder} comes first"
         elif path == order[0]:
-            fate, why = CHOSEN, "the best build that runs here"
+            fate = CHOSEN
+            why = "the best build that runs here"
+        else:
+            fate = FALLBACK
+            why = f"runs here, but {os.path.basename(order[0])} is better"
         yield Candidate(path, source, fate, verdicts[path], why)
     for path in sorted(verdicts.keys() - order):
         why = verdicts[path].summary or builds.clash

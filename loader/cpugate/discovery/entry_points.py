@@ -1,7 +1,6 @@
 """The plugin folders of installed packages, found without running any of their code.
 
-`entry_points.txt` is read here as PyPA's "Entry points specification" defines it, because
-importing `importlib.metadata` takes longer than all the rest of a first call.
+It does without `importlib.metadata`, whose import takes longer than all the rest of a first call.
 """
 
 from __future__ import annotations
@@ -10,10 +9,9 @@ import os
 import sys
 
 from cpugate._files import cause, raise_if_exhausted
-from cpugate._text import debug
+from cpugate._text import debug, plugin_packages
 
-GROUP = "cpugate.plugins"
-
+# The last answer, and each search folder with its modification time when that was read.
 _read_at: list[tuple[str, int]] = []
 _found: list[tuple[str, str]] = []
 
@@ -24,7 +22,8 @@ def installed_folders() -> list[tuple[str, str]]:
     # Installing a package changes the modification time of the folder that it goes to.
     now = [(entry, os.stat(entry).st_mtime_ns) for entry in _search_path()]
     if now != _read_at:
-        _found, _read_at = _read([entry for entry, _ in now]), now
+        _found = _read([entry for entry, _ in now])
+        _read_at = now
     return _found
 
 
@@ -34,10 +33,13 @@ def package_folders(dotted: str) -> list[str]:
 
     top, *below = dotted.split(".")
     for finder in sys.meta_path:
+        if not hasattr(finder, "find_spec"):
+            continue
         path = _search_path() if finder is PathFinder else None
-        spec = finder.find_spec(top, path) if hasattr(finder, "find_spec") else None
+        spec = finder.find_spec(top, path)
         if spec:
-            return [os.path.join(each, *below) for each in spec.submodule_search_locations or ()]
+            roots = spec.submodule_search_locations or ()
+            return [os.path.join(root, *below) for root in roots]
     return []
 
 
@@ -54,15 +56,22 @@ def _read(search_path: list[str]) -> list[tuple[str, str]]:
     for site in search_path:
         for info in _metadata_folders(site):
             try:
-                modules = _plugin_modules(_text_of(info + "entry_points.txt"))
-                if modules and (name := _package_name(info)) not in packages:
-                    packages[name] = [each for dotted in modules for each in _folders(site, dotted)]
+                modules = plugin_packages(_text_of(info + "entry_points.txt"))
+                if "" in modules:
+                    raise ValueError("one names no package")
+                if not modules:
+                    continue
+                name = _package_name(info)
+                if name not in packages:  # of two with one name, Python imports the earlier
+                    packages[name] = _folders(site, modules)
             except Exception as error:  # one broken package must not hide the others
                 raise_if_exhausted(error)
                 debug(f"the entry points of {info} can't be read: {cause(error)}")
-    return [
-        (folder, f"the package {name}") for name in sorted(packages) for folder in packages[name]
-    ]
+    found = []
+    for name in sorted(packages):
+        for folder in packages[name]:
+            found.append((folder, f"the package {name}"))
+    return found
 
 
 def _metadata_folders(site: str) -> list[str]:
@@ -83,28 +92,21 @@ def _text_of(path: str) -> str:
         return file.read().decode(errors="replace")
 
 
-def _plugin_modules(text: str) -> list[str]:
-    """The module of each `name = module:attribute [extra]` in our group."""
-    modules, section = [], ""
-    for line in map(str.strip, text.splitlines() if GROUP in text else ()):
-        if line.startswith("["):
-            section = line.strip("[]")
-        elif section == GROUP and line and not line.startswith(("#", ";")):
-            module = line.partition("=")[2].replace("[", ":").partition(":")[0].strip()
-            if not module:
-                raise ValueError(f"{line!r} names no package")
-            modules.append(module)
-    return modules
-
-
 def _package_name(info: str) -> str:
-    for line in (_text_of(info + "METADATA") or _text_of(info + "PKG-INFO")).splitlines():
+    metadata = _text_of(info + "METADATA") or _text_of(info + "PKG-INFO")
+    for line in metadata.splitlines():
         if line.lower().startswith("name:"):
             return line.partition(":")[2].strip()
-    return os.path.basename(info.rstrip(os.sep)).partition("-")[0]
+    folder_name = os.path.basename(info.rstrip(os.sep))  # such as "simd-1.0.dist-info"
+    return folder_name.partition("-")[0]
 
 
-def _folders(site: str, dotted: str) -> list[str]:
-    installed = os.path.join(site, *dotted.split("."))
-    # An editable install leaves the package in its source folder.
-    return [installed] if os.path.isdir(installed) else package_folders(dotted) or [installed]
+def _folders(site: str, modules: list[str]) -> list[str]:
+    folders = []
+    for dotted in modules:
+        installed = os.path.join(site, *dotted.split("."))
+        if os.path.isdir(installed):
+            folders.append(installed)
+        else:  # an editable install leaves the package in its source folder
+            folders += package_folders(dotted) or [installed]
+    return folders

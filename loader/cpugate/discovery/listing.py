@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 from cpugate._lock import LOCK
 from cpugate._text import printable
+from cpugate.advice.builds import no_build
 from cpugate.cache import facts
 from cpugate.discovery.catalog import Catalog
-from cpugate.discovery.resolve import resolve
+from cpugate.discovery.resolve import OperatorResolution
 from cpugate.discovery.sources import read_catalogs
 from cpugate.dispatch import registry
 from cpugate.dispatch.dispatcher import REFERENCE
 from cpugate.errors import Error, IncompatibleError, UnknownOperatorError, unknown_name
-from cpugate.gate.explain import no_build
 from cpugate.gate.family import answers_to
 from cpugate.gate.verdict import COMPATIBLE, Verdict
 from cpugate.loading.builds import binary_at, verdict_of
@@ -26,11 +26,13 @@ _MOST_FILES_NAMED = 10
 @dataclass(frozen=True)
 class Listed:
     name: str
-    schema: str
+    schema: str  # the first of `schemas`
     location: str
     keys: tuple[str, ...] = ()  # best first
     file: str | None = None  # of the best build
     problem: str | None = None
+    schemas: tuple[str, ...] = ()  # the overloads
+    doc: str = ""
 
 
 def catalogs_by_operator(catalogs: list[Catalog]) -> dict[str, list[Catalog]]:
@@ -43,9 +45,11 @@ def catalogs_by_operator(catalogs: list[Catalog]) -> dict[str, list[Catalog]]:
 
 def operator_names(found: list[Catalog] | None = None) -> list[str]:
     with LOCK:
-        offered = [name for catalog in found or read_catalogs() for name in catalog.files]
+        names = {*registry.declarations, *registry.dispatchers}
+        for catalog in found or read_catalogs():
+            names.update(catalog.files)
         facts.save()
-        return sorted({*offered, *registry.declarations, *registry.dispatchers})
+        return sorted(names)
 
 
 def list_operators(prefix: str = "") -> list[Listed]:
@@ -59,46 +63,60 @@ def list_operators(prefix: str = "") -> list[Listed]:
 
 
 def _listed(name: str, catalogs: list[Catalog]) -> Listed:
-    resolution = resolve(name, catalogs)
-    winner = resolution.next_winner()
-    records = [builds.record for builds in resolution.builds if builds.record]
+    resolution = OperatorResolution(name, catalogs)
+    line_up = resolution.whole_line_up()
     declaration = registry.declarations.get(name)
-    reference = (REFERENCE,) if declaration and declaration.reference else ()
+    records = line_up.records
     if records:
-        listed = Listed(name, records[-1].schema, records[-1].location)
+        schemas = tuple(record.schema for record in records)
+        listed = Listed(name, schemas[0], records[0].location, schemas=schemas, doc=records[0].doc)
     elif declaration:
-        listed = Listed(name, str(declaration.schema), declaration.location)
+        schemas = tuple(map(str, declaration.schemas))
+        listed = Listed(
+            name, schemas[0], declaration.location, schemas=schemas, doc=declaration.doc
+        )
     else:
-        listed = Listed(name, name, "")
-    if winner is None:
-        return replace(listed, keys=reference, problem=None if reference else "no build runs here")
-    if winner.clash:
-        return replace(listed, problem=winner.clash)
-    return replace(listed, keys=(*winner.keys, *reference), file=winner.order[0])
+        listed = Listed(name, name, "", schemas=(name,))
+    if line_up.clash:
+        return replace(listed, problem=line_up.clash)
+    keys = [resolution.key_of(source, path) for source in line_up.serving for path in source.order]
+    if declaration and declaration.reference:
+        keys.append(REFERENCE)
+    if not keys:
+        return replace(listed, problem="no build runs here")
+    return replace(listed, keys=tuple(keys), file=line_up.best_path)
 
 
 def passed_over(found: list[Catalog] | None = None) -> dict[str, Verdict]:
     """The refused files in which no operator could be found, such as truncated ones."""
     target = host()
+    refused = {}
     with LOCK:
-        without_operators = (
-            os.path.join(catalog.folder, name)
-            for catalog in found or read_catalogs()
-            for name, operators in catalog.operators.items()
-            if not operators
-        )
-        verdicts = {path: verdict_of(binary_at(path, target), target) for path in without_operators}
+        for catalog in found or read_catalogs():
+            for name, operators in catalog.operators.items():
+                if operators:
+                    continue
+                path = os.path.join(catalog.folder, name)
+                verdict = verdict_of(binary_at(path, target), target)
+                if verdict.status != COMPATIBLE:
+                    refused[path] = verdict
         facts.save()
-    return {path: verdict for path, verdict in verdicts.items() if verdict.status != COMPATIBLE}
+    return refused
 
 
 def not_found(name: str, found: list[Catalog] | None = None) -> Error:
     """The error for an operator or a namespace that no source has."""
     found = found or read_catalogs()
-    refused, known = passed_over(found), operator_names(found)
+    refused = passed_over(found)
+    known = operator_names(found)
     namespace, is_operator, _ = name.partition("::")
-    namespaces = {each.partition("::")[0] for each in known}
-    namesakes = {p: v for p, v in refused.items() if answers_to(os.path.basename(p), namespace)}
+    namespaces = {operator.partition("::")[0] for operator in known}
+    # A refused file that is named like the namespace is most likely the plugin that was meant.
+    namesakes = {
+        path: verdict
+        for path, verdict in refused.items()
+        if answers_to(os.path.basename(path), namespace)
+    }
     if namesakes and namespace not in namespaces:
         return IncompatibleError(no_build(namespace, namesakes, host()))
     if name in registry.declarations:

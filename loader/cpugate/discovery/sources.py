@@ -10,8 +10,9 @@ from cpugate.errors import ConfigError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Iterable, Iterator
 
+_NAMED_BY_THE_USER = ("CPUGATE_PATH", "add_plugin_folder", "named")  # the origins of such folders
 _added: dict[str, None] = {}  # an ordered set
 _catalogs: dict[str, Catalog] = {}
 
@@ -43,19 +44,28 @@ def read_catalogs() -> list[Catalog]:
 
 def catalogs_with(name: str) -> Iterator[Catalog]:
     """The sources that have this operator or namespace. The caller must hold `LOCK`."""
-    is_found = False
-    for catalog in _kept_catalogs(name):
-        if name in catalog:
-            is_found = True
-            yield catalog
-    if not is_found:
+    named = [_current_catalog(folder, origin, name) for folder, origin in _named_folders()]
+    found = overrides_first([catalog for catalog in named if name in catalog], name)
+    yield from found
+    installed = [catalog for catalog in _installed_catalogs(name) if name in catalog]
+    yield from overrides_first(installed, name)
+    if not (found or installed):
         # Rewriting a file in place leaves its folder unchanged, so a kept catalog may miss it.
-        yield from (catalog for catalog in read_catalogs() if name in catalog)
+        yield from overrides_first(
+            [catalog for catalog in read_catalogs() if name in catalog], name
+        )
 
 
-def _kept_catalogs(name: str) -> Iterator[Catalog]:
-    for folder, origin in _named_folders():
-        yield _current_catalog(folder, origin, name)
+def overrides_first(catalogs: Iterable[Catalog], name: str) -> list[Catalog]:
+    """Among the folders that the user has named, and again among the installed packages."""
+
+    def rank(catalog: Catalog) -> tuple[bool, bool]:
+        return catalog.origin not in _NAMED_BY_THE_USER, name not in catalog.overriding
+
+    return sorted(catalogs, key=rank)
+
+
+def _installed_catalogs(name: str) -> Iterator[Catalog]:
     for folder, origin in _installed_folders():
         # To save `stat` calls, recheck a package that lacked the name only if no source has it.
         if folder not in _catalogs or name in _catalogs[folder]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 from cpugate._lock import LOCK
@@ -13,6 +13,7 @@ from cpugate.dispatch import registry
 from cpugate.dispatch.dispatcher import public_operator
 from cpugate.errors import Error, SchemaError
 from cpugate.types import Schema, parse_schema
+from cpugate.types.overloads import parameter_types, trial_order
 
 EXTERNAL_VERSION = 1
 DECLARED_NAME = "_cpugate_name"
@@ -23,14 +24,18 @@ class Op:
     """One use of an operator. Its attributes are the arguments that it was constructed with."""
 
     name: ClassVar[str] = ""
-    schema: ClassVar[str | Schema | None] = None
+    schema: ClassVar[str | Schema | Sequence[str | Schema] | None] = None  # several are overloads
     attributes: dict[str, Any]
     location: str | None = None
 
     def __new__(cls, /, *args: Any, **attributes: Any) -> Self:
         op = super().__new__(cls)
-        names = list(inspect.signature(cls.__init__).parameters)[1:] if args else []
-        vars(op)["attributes"] = {**dict(zip(names, args, strict=False)), **attributes}
+        positional = {}
+        if args:
+            _self, *names = inspect.signature(cls.__init__).parameters
+            positional = dict(zip(names, args, strict=False))
+        # Through `vars`, since a subclass may be a frozen dataclass.
+        vars(op)["attributes"] = positional | attributes
         return op
 
     def __init__(self, /, **attributes: Any) -> None:
@@ -40,9 +45,11 @@ class Op:
         """Call the operator. An omitted argument is taken from the attribute of the same name."""
         try:
             operator = public_operator(self.name)
-            open_names = [each.name for each in operator.schema.parameters[len(args) :]]
-            held = {name: self.attributes[name] for name in open_names if name in self.attributes}
-            return operator(*args, **(held | keywords))
+            for schema in operator.schemas:
+                for parameter in schema.parameters[len(args) :]:
+                    if parameter.name in self.attributes:
+                        keywords.setdefault(parameter.name, self.attributes[parameter.name])
+            return operator(*args, **keywords)
         except Error as error:
             if self.location:
                 raise type(error)(f"{self.location}: {error}") from error
@@ -108,17 +115,44 @@ def _declaration(cls: type[Op], location: str) -> registry.Declaration | None:
         if reference:
             raise SchemaError("a `reference` needs a `schema`")
         return None
-    text = str(cls.schema).strip()
-    schema = parse_schema(cls.name + text if text.startswith("(") else text)
-    if schema.name != cls.name:
-        raise SchemaError(f"it is declared as {cls.name}, and its schema says {schema.name}")
+    texts = cls.schema if isinstance(cls.schema, list | tuple) else [cls.schema]
+    schemas = _overloads([_parsed(cls.name, str(text)) for text in texts])
     if reference:
         if inspect.isfunction(inspect.getattr_static(cls, "reference")):
             raise SchemaError("`reference` must be a static method")
-        try:
-            inspect.signature(reference).bind(*schema.parameters)
-        except TypeError as error:
-            raise SchemaError(f"`reference` does not fit {schema}: {error}") from None
-        except ValueError:
-            pass  # a built-in function may not tell its signature
-    return registry.Declaration(schema, reference, f"{cls.__module__}.{cls.__qualname__}", location)
+        for schema in schemas:
+            _require_fit(reference, schema)
+    owner = f"{cls.__module__}.{cls.__qualname__}"
+    doc = inspect.cleandoc(cls.__doc__ or "")
+    return registry.Declaration(schemas, reference, owner, location, doc)
+
+
+def _parsed(name: str, text: str) -> Schema:
+    text = text.strip()
+    if text.startswith("("):  # the name may be left out
+        text = name + text
+    schema = parse_schema(text)
+    if schema.name != name:
+        raise SchemaError(f"it is declared as {name}, and its schema says {schema.name}")
+    return schema
+
+
+def _overloads(schemas: list[Schema]) -> tuple[Schema, ...]:
+    if not schemas:
+        raise SchemaError("its list of schemas is empty")
+    by_types: dict[str, Schema] = {}
+    for schema in schemas:
+        earlier = by_types.setdefault(parameter_types(schema), schema)
+        if earlier is not schema:
+            both = f"{earlier}, and {schema}"
+            raise SchemaError(f"overloads must differ in their parameters' types: {both}")
+    return tuple(sorted(schemas, key=trial_order))
+
+
+def _require_fit(reference: Callable[..., Any], schema: Schema) -> None:
+    try:
+        inspect.signature(reference).bind(*schema.parameters)
+    except TypeError as error:
+        raise SchemaError(f"`reference` does not fit {schema}: {error}") from None
+    except ValueError:
+        pass  # a built-in function may not tell its signature

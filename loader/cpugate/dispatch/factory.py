@@ -24,11 +24,9 @@ class OpFactory:
     def __call__(self, form: Mapping[str, Any] | str | bytes) -> Op | None:
         """The operator, or None if its name is not one of this factory's."""
         fields = _read_form(form)
-        name, attributes, location = (
-            fields["name"],
-            fields.get("attributes", {}),
-            fields.get("location"),
-        )
+        name = fields["name"]
+        attributes = fields.get("attributes", {})
+        location = fields.get("location")
         if name not in self._makers:
             return None
         try:
@@ -68,51 +66,71 @@ def op_factory(container: type | ModuleType) -> OpFactory:
         raise SchemaError(f"a factory is made from a class or a module, not from {container!r}")
     with LOCK:
         if container not in _factories:
-            classes: dict[str, type] = {}
-            for cls in _nested_classes(container, set()):
-                name = vars(cls).get(DECLARED_NAME)
-                if name and classes.setdefault(name, cls) is not cls:
-                    both = f"{classes[name].__qualname__} and {cls.__qualname__}"
-                    raise SchemaError(f"{both} are both declared as {name}")
-            _factories[container] = OpFactory({n: _maker(n, cls) for n, cls in classes.items()})
+            classes = _declared_classes(container)
+            makers = {name: _maker(name, cls) for name, cls in classes.items()}
+            _factories[container] = OpFactory(makers)
         return _factories[container]
+
+
+def _declared_classes(container: type | ModuleType) -> dict[str, type]:
+    classes: dict[str, type] = {}
+    for cls in _nested_classes(container, set()):
+        name = vars(cls).get(DECLARED_NAME)  # its own, and not a base class's
+        if not name:
+            continue
+        if name in classes:
+            both = f"{classes[name].__qualname__} and {cls.__qualname__}"
+            raise SchemaError(f"{both} are both declared as {name}")
+        classes[name] = cls
+    return classes
 
 
 def _nested_classes(container: type | ModuleType, seen: set[type]) -> Iterator[type]:
     home = container.__name__ if isinstance(container, ModuleType) else container.__module__
     for value in list(vars(container).values()):
+        if not isinstance(value, type) or value in seen:
+            continue
         # Include classes from the package's submodules, but not those imported from elsewhere.
-        if (
-            isinstance(value, type)
-            and value not in seen
-            and f"{value.__module__}.".startswith(f"{home}.")
-        ):
+        if f"{value.__module__}.".startswith(f"{home}."):
             seen.add(value)
             yield value
             yield from _nested_classes(value, seen)
 
 
 def _maker(name: str, cls: type) -> Callable[..., object]:
-    create = inspect.getattr_static(cls, "create", None)
-    maker: Callable[..., object] = create.__func__ if isinstance(create, staticmethod) else cls
+    """What builds an operator from its attributes: the static `create`, or else the class."""
+
+    def refusal(fault: str) -> SchemaError:
+        return SchemaError(f"{cls.__qualname__}, declared as {name}, {fault}")
+
     if cls.__name__.startswith("_"):
-        fault = "is private"
-    elif not issubclass(cls, Op):
-        fault = "is no subclass of cpugate.Op"
-    elif create is not None and maker is cls:
-        fault = "has a `create` that is not a static method"
-    elif maker is cls and inspect.isabstract(cls):
-        fault = "can't be constructed: it is abstract, and has no `create`"
-    elif unnamed := _positional_only(cls.__init__ if maker is cls else maker)[maker is cls :]:
-        fault = f"can't be constructed: attributes come by name, and {unnamed[0]!r} can't"
+        raise refusal("is private")
+    if not issubclass(cls, Op):
+        raise refusal("is no subclass of cpugate.Op")
+    maker: Callable[..., object]
+    create = inspect.getattr_static(cls, "create", None)
+    if isinstance(create, staticmethod):
+        maker = create.__func__
+        unnamed = _positional_only(maker)
+    elif create is not None:
+        raise refusal("has a `create` that is not a static method")
+    elif inspect.isabstract(cls):
+        raise refusal("can't be constructed: it is abstract, and has no `create`")
     else:
-        return maker
-    raise SchemaError(f"{cls.__qualname__}, declared as {name}, {fault}")
+        maker = cls
+        unnamed = _positional_only(cls.__init__)[1:]  # the first is `self`
+    if unnamed:
+        raise refusal(f"can't be constructed: attributes come by name, and {unnamed[0]!r} can't")
+    return maker
 
 
 def _positional_only(function: Callable[..., object]) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    return [p.name for p in parameters if p.kind is p.POSITIONAL_ONLY and p.default is p.empty]
+    """The parameters that must be given, and can't be given by name."""
+    names = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind is parameter.POSITIONAL_ONLY and parameter.default is parameter.empty:
+            names.append(parameter.name)
+    return names
 
 
 def _read_form(form: object) -> dict[str, Any]:
@@ -126,8 +144,9 @@ def _read_form(form: object) -> dict[str, Any]:
     if not isinstance(form, Mapping) or form.get("name") is None:
         raise SchemaError("an operator's external form is an object with a 'name'")
     fields = {key: value for key, value in form.items() if value is not None}
-    subject = f"{fields['location']}: " if isinstance(fields.get("location"), str) else ""
-    subject += f"the external form of {fields['name']}"
+    subject = f"the external form of {fields['name']}"
+    if isinstance(fields.get("location"), str):
+        subject = f"{fields['location']}: {subject}"
     if fields.get("version", EXTERNAL_VERSION) != EXTERNAL_VERSION:
         raise SchemaError(
             f"{subject} has version {fields['version']!r}, and cpugate reads {EXTERNAL_VERSION}"

@@ -25,17 +25,19 @@ class Call:
 
 
 def observed(
-    watching: tuple[Any, ...],
+    observers: tuple[Any, ...],
     schema: Schema,
     key: str,
     run: Callable[[], Any],
     bound_inputs: Callable[[], tuple[Any, ...]],
 ) -> Any:
-    wanted = schema.parameters and any(observer.wants_inputs for observer in watching)
+    wanted = schema.parameters and any(observer.wants_inputs for observer in observers)
     inputs = bound_inputs() if wanted else ()
-    return _nested(
-        watching, lambda each: Call(schema, key, inputs if each.wants_inputs else None), run
-    )
+
+    def new_call(observer: Any) -> Call:
+        return Call(schema, key, inputs if observer.wants_inputs else None)
+
+    return _nested(observers, new_call, run)
 
 
 def _nested(

@@ -28,4 +28,5 @@ class Observer:
 
     def __exit__(self, *exception: object) -> None:
         with LOCK:
-            routing.set_observers(tuple(each for each in hooks.observers if each is not self))
+            others = [observer for observer in hooks.observers if observer is not self]
+            routing.set_observers(tuple(others))

@@ -32,24 +32,22 @@ class Profiler(Observer):
 
     def after(self, call: Call) -> None:
         duration = time.perf_counter_ns() - call.state
-        outcome = "failed" if call.error else "declined" if call.declined else "ok"
         thread = threading.get_native_id()
-        self.events.append(Event(call.schema.name, call.key, outcome, thread, call.state, duration))
+        event = Event(call.schema.name, call.key, _outcome(call), thread, call.state, duration)
+        self.events.append(event)
 
     def table(self) -> str:
         """A row for each operator and key, the most time first."""
         durations: dict[tuple[str, str], list[int]] = {}
         for event in self.events:
             durations.setdefault((event.name, event.key), []).append(event.duration_ns)
-        rows = [("operator", "key", "calls", "total ms", "mean us")]
-        for (name, key), each in sorted(durations.items(), key=lambda item: -sum(item[1])):
-            total, calls = sum(each), len(each)
+        rows: list[tuple[str, ...]] = [("operator", "key", "calls", "total ms", "mean us")]
+        totals = {kernel: sum(times) for kernel, times in durations.items()}
+        for name, key in sorted(totals, key=totals.__getitem__, reverse=True):
+            total = totals[name, key]
+            calls = len(durations[name, key])
             rows.append((name, key, str(calls), f"{total / 1e6:.3f}", f"{total / calls / 1e3:.2f}"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            "  ".join(f"{c:{side}{w}}" for c, side, w in zip(row, "<<>>>", widths, strict=True))
-            for row in rows
-        )
+        return _aligned(rows)
 
     def save_chrome_trace(self, path: str | os.PathLike[str]) -> None:
         """Write the events to the file `path`, for chrome://tracing and Perfetto.
@@ -72,3 +70,19 @@ class Profiler(Observer):
         ]
         with open(path, "w", encoding="utf-8") as file:
             json.dump({"version": 1, "traceEvents": events}, file)
+
+
+def _outcome(call: Call) -> str:
+    if call.error:
+        return "failed"
+    return "declined" if call.declined else "ok"
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> str:
+    """The two columns of names are flush left, and the numbers flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = zip(row, "<<>>>", widths, strict=True)
+        lines.append("  ".join(f"{cell:{side}{width}}" for cell, side, width in cells))
+    return "\n".join(lines)

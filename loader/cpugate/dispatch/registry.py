@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 
 class Declaration(Frozen):
-    schema: Schema
+    schemas: tuple[Schema, ...]  # in the order in which a call tries them
     reference: Callable[..., Any] | None
     owner: str  # the class's full name
     location: str
+    doc: str = ""
 
 
 declarations: dict[str, Declaration] = {}
@@ -31,11 +32,11 @@ _locations: dict[str, str] = {}  # where the schema of each operator in use was 
 
 
 def add_declaration(declaration: Declaration) -> None:
-    name = declaration.schema.name
+    name = declaration.schemas[0].name
     earlier = declarations.get(name)
     # A reloaded module or a notebook's cell declares the same class again.
     if earlier and earlier.owner != declaration.owner:
-        _require_same(declaration, earlier.schema, earlier.location)
+        _require_same(declaration, earlier.schemas, earlier.location)
         if not declaration.reference:
             return
         if earlier.reference:
@@ -52,18 +53,22 @@ def add_declaration(declaration: Declaration) -> None:
 def add_dispatcher(dispatcher: Dispatcher, location: str) -> None:
     if dispatcher.name in declarations:
         _attach(declarations[dispatcher.name], dispatcher, location)
-    dispatchers[dispatcher.name], _locations[dispatcher.name] = dispatcher, location
+    dispatchers[dispatcher.name] = dispatcher
+    _locations[dispatcher.name] = location
 
 
 def _attach(declaration: Declaration, dispatcher: Dispatcher, location: str) -> None:
-    _require_same(declaration, dispatcher.schema, location)
+    _require_same(declaration, dispatcher.schemas, location)
+    dispatcher.doc = dispatcher.doc or declaration.doc
     if declaration.reference:
         dispatcher.set_reference(declaration.reference)
 
 
-def _require_same(declaration: Declaration, schema: Schema, location: str) -> None:
-    if str(declaration.schema) != str(schema):
+def _require_same(declaration: Declaration, schemas: tuple[Schema, ...], location: str) -> None:
+    if declaration.schemas != schemas:
+        theirs = " | ".join(map(str, schemas))
+        ours = " | ".join(map(str, declaration.schemas))
         raise SchemaError(
-            f"{schema.name} has two different signatures: {schema} at {location}, "
-            f"and {declaration.schema} at {declaration.location}"
+            f"{schemas[0].name} has two different signatures: {theirs} at {location}, "
+            f"and {ours} at {declaration.location}"
         )

@@ -1,4 +1,4 @@
-"""Observers and `limit`, which send calls through the Python dispatcher, not the C fast path."""
+"""Observers, pins and `limit`, which send calls through Python, and not down the C fast path."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from cpugate.cpu.target import Target
+    from cpugate.dispatch.pins import Pin
 
 _living_caps: set[int] = set()
 
@@ -22,7 +23,8 @@ class _Cap:
     """One `limit`. It stays active while a context refers to it: a task may outlive the block."""
 
     def __init__(self, target: Target, outer: _Cap | None) -> None:
-        self.target, self.outer = target, outer
+        self.target = target
+        self.outer = outer
         self._living = _living_caps  # the module's globals may be gone at exit
         self._living.add(id(self))
         _update_check()
@@ -47,18 +49,26 @@ def set_observers(new: tuple[Any, ...]) -> None:
     _update_check()
 
 
+def set_pin(pin: Pin | None) -> None:
+    hooks.pin = pin
+    _update_check()
+
+
 def _needs_dispatcher() -> bool:
-    """Whether this call must go through Python. C asks only while an observer or limit exists."""
-    if hooks.observers or _cap.get():
+    """Whether this call must go through Python. C asks only while it may have to."""
+    if hooks.observers or hooks.pin or _cap.get():
         return True
-    if not _living_caps:
+    if not _living_caps:  # the last one has ended, so C need not ask again
         _update_check()
     return False
 
 
 def _update_check() -> None:
     with LOCK:
-        _native.set_call_check(_needs_dispatcher if hooks.observers or _living_caps else None)
+        if hooks.observers or hooks.pin or _living_caps:
+            _native.set_call_check(_needs_dispatcher)
+        else:
+            _native.set_call_check(None)
 
 
 class limit:
@@ -80,4 +90,4 @@ class limit:
 
     def __exit__(self, *exception: object) -> None:
         cap = _cap.get()
-        _cap.set(cap and cap.outer)
+        _cap.set(cap.outer if cap else None)

@@ -12,12 +12,14 @@ _HEADER = 60
 
 
 def members(region: Region) -> Iterator[tuple[str, Region]]:
-    offset, long_names = 8, region.part(0, 0)
+    offset = len(b"!<arch>\n")
+    long_names = region.part(0, 0)
     for _ in range(MAX_MEMBERS + 1):
         if offset >= region.size:
             return
         header = region.read(offset, _HEADER, "a member's header")
-        name, size = header[:16].decode("utf-8", "backslashreplace").rstrip(), header[48:58].strip()
+        name = header[:16].decode("utf-8", "backslashreplace").rstrip()
+        size = header[48:58].strip()
         if header[58:] != b"`\n" or not size.isdigit():
             raise FileError(f"damaged: no member's header at byte {offset}")
         member = region.part(offset + _HEADER, int(size), "a member")

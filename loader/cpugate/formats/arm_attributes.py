@@ -38,7 +38,7 @@ def demanded_features(elf: ElfFile) -> tuple[tuple[str, str], ...]:
     structs = ELFStructs(elf.byte_order == "little", elf.bits)
     structs.create_basic_structs()
     structs.create_advanced_structs()
-    for section in [s for s in elf.sections if s.sh_type == "SHT_ARM_ATTRIBUTES"][:1]:
+    for section in elf.sections_of("SHT_ARM_ATTRIBUTES")[:1]:
         data = elf.region.read(section.sh_offset, min(section.sh_size, _MAX_BYTES), ARM_ATTRIBUTES)
         # The format's letter, the subsection's length, the vendor, then the whole file's tag.
         if data[:1] != b"A" or data[5:12] != b"aeabi\0\1":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import struct
 from collections.abc import Iterator
+from typing import Any
 
 from elftools.elf.constants import SH_FLAGS
 
@@ -33,31 +34,60 @@ def contents_digest(path: str, format: str) -> bytes:
     return digest.digest()
 
 
+def code_sections(path: str, format: str) -> list[tuple[int, bytes]]:
+    """The bytes of each section of instructions, after its address; that is 0 outside ELF."""
+    with open_regular(path) as file:
+        region = Region.of(file)
+        if format != ELF:
+            sections = _pe(region) if format == PE else _macho(region)
+            return [(0, data) for name, data in sections if name in (".text", "__text")]
+        return [
+            (section.sh_addr, region.read(section.sh_offset, section.sh_size))
+            for section in ElfFile(region).sections_of("SHT_PROGBITS")
+            if section.sh_flags & SH_FLAGS.SHF_EXECINSTR
+        ]
+
+
 def _elf(region: Region) -> Iterator[tuple[str, bytes]]:
     elf = ElfFile(region)
-    loaded = [s for s in elf.sections if s.sh_flags & SH_FLAGS.SHF_ALLOC]
-    code = [s.sh_addr for s in loaded if s.sh_flags & SH_FLAGS.SHF_EXECINSTR]
+    loaded = [section for section in elf.sections if section.sh_flags & SH_FLAGS.SHF_ALLOC]
+    code = [section for section in loaded if section.sh_flags & SH_FLAGS.SHF_EXECINSTR]
     if not code:
         yield "all", region.read(0, region.size)
         return
+
     # Pointers are compared as the relocations give them, counted from the start of the code.
-    rela = struct.Struct(
-        ("<" if elf.byte_order == "little" else ">") + ("QQq" if elf.bits == 64 else "IIi")
-    )
-    tables = (region.read(s.sh_offset, s.sh_size) for s in loaded if s.sh_type == "SHT_RELA")
-    entries = [entry for table in tables for entry in rela.iter_unpack(table)]
-    symbol_shift, word = (32, 8) if elf.bits == 64 else (8, 4)
-    moved = [
-        (at - code[0], i, add if i >> symbol_shift else add - code[0]) for at, i, add in entries
-    ]
-    yield "relocations", repr(moved).encode()
+    relocations = _elf_relocations(elf, loaded)
+    origin = code[0].sh_addr
+    symbol_shift = 32 if elf.bits == 64 else 8
+    relative = []
+    for slot, info, addend in relocations:
+        has_symbol = info >> symbol_shift
+        relative.append((slot - origin, info, addend if has_symbol else addend - origin))
+    yield "relocations", repr(relative).encode()
+
     names = elf.sections[elf.header.e_shstrndx].sh_offset
-    for section in (s for s in loaded if s.sh_type not in ("SHT_RELA", "SHT_NOBITS")):
+    word = elf.bits // 8
+    for section in loaded:
+        if section.sh_type in ("SHT_RELA", "SHT_NOBITS"):
+            continue
         data = bytearray(region.read(section.sh_offset, section.sh_size))
-        for at in (at - section.sh_addr for at, _, _ in entries):
-            if 0 <= at <= len(data) - word:
-                data[at : at + word] = bytes(word)
+        for slot, _, _ in relocations:
+            offset = slot - section.sh_addr
+            if 0 <= offset <= len(data) - word:
+                data[offset : offset + word] = bytes(word)
         yield region.name_at(names + section.sh_name), bytes(data)
+
+
+def _elf_relocations(elf: ElfFile, sections: list[Any]) -> list[tuple[int, int, int]]:
+    """The r_offset, r_info and r_addend of each."""
+    order = "<" if elf.byte_order == "little" else ">"
+    layout = struct.Struct(order + ("QQq" if elf.bits == 64 else "IIi"))
+    relocations: list[tuple[int, int, int]] = []
+    for section in sections:
+        if section.sh_type == "SHT_RELA":
+            relocations += layout.iter_unpack(elf.region.read(section.sh_offset, section.sh_size))
+    return relocations
 
 
 def _pe(region: Region) -> Iterator[tuple[str, bytes]]:
@@ -70,16 +100,11 @@ def _pe(region: Region) -> Iterator[tuple[str, bytes]]:
 
 def _macho(region: Region) -> Iterator[tuple[str, bytes]]:
     from macholib import mach_o
-    from macholib.ptypes import sizeof
 
     from cpugate.formats.macho import MachFile
 
     file = MachFile(region)
-    start = sizeof(mach_o.load_command) + sizeof(mach_o.segment_command_64)
-    for segment, whole in file.commands(mach_o.LC_SEGMENT_64):
-        for index in range(segment.nsects):
-            section = file.parse(
-                mach_o.section_64, whole, start + index * sizeof(mach_o.section_64)
-            )
+    for segment, command in file.commands(mach_o.LC_SEGMENT_64):
+        for section in file.sections(segment, command):
             data = region.peek(section.offset, section.size) if section.offset else b""
             yield section.sectname.rstrip(b"\0").decode("latin-1"), data

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+LONGEST_NAME = 70  # of a function, in a report for people
 # Rust's legacy mangling is C++'s, with a hash at the end and these escapes within the names.
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}(?: \(.*\))?$")
 _RUST_ESCAPE = re.compile(r"(?:(?<![\w$])_)?\$(SP|BP|RF|LT|GT|LP|RP|C|u[0-7][0-9a-f])\$")
@@ -29,6 +30,32 @@ def demangle(symbol: str) -> str:
     except ValueError:
         return symbol
     return _plain_rust(name) if _RUST_HASH.search(name) else name
+
+
+def short_name(symbol: str) -> str:
+    """As `demangle`, but a long name loses its parameters, then its templates, then its start."""
+    name = demangle(symbol)
+    if len(name) > LONGEST_NAME:
+        name = name.replace("(anonymous namespace)::", "")
+        name = _without_brackets(name, "(", ")").removesuffix(" const")
+    if len(name) > LONGEST_NAME:
+        name = _without_brackets(name, "<", ">").rpartition(" ")[2].strip(":")
+    while len(name) > LONGEST_NAME and "::" in name:
+        name = "..." + name.partition("::")[2]
+    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 3]}..."
+
+
+def _without_brackets(name: str, opening: str, closing: str) -> str:
+    kept = []
+    depth = 0
+    for character in name:
+        if character == opening:
+            depth += 1
+        elif character == closing and depth:
+            depth -= 1
+        elif not depth:
+            kept.append(character)
+    return "".join(kept) or name
 
 
 def _plain_rust(name: str) -> str:

@@ -16,6 +16,18 @@ NO_BINARY = "not an ELF, PE or Mach-O binary, a static archive or a wheel"
 # Why there is no audit: of such a file there never is; a package is missing; it went wrong.
 UNSUPPORTED, MISSING_EXTRA, FAILED = "unsupported", "missing-extra", "failed"
 
+# Who calls the first function on a way to an instruction.
+BY_LOADER = "loader"  # a constructor, an ifunc resolver, a TLS callback or DllMain
+BY_IMPORT = "import"  # a language's runtime, when it imports the file: PyInit_*, JNI_OnLoad
+BY_EXEC = "exec"  # the kernel, when it starts a program
+BY_CALL = "call"  # anyone, once the file is loaded
+
+
+# Why a way to an instruction is no proof of a crash.
+IS_CHOSEN = "is-chosen"  # its package opens the file only by choice, and asks the CPU
+CALLER_ASKS = "caller-asks"  # what links the file asks the CPU, and may call it only if all is well
+UNREAD_LIBRARY = "unread-library"  # a library that was not audited may check for it
+
 
 class Evidence(Frozen):
     """Why machine code is held to need a feature."""
@@ -30,6 +42,9 @@ class Evidence(Frozen):
     callers: tuple[str, ...] = ()  # the calls from an entry point, if it is reached in a call
     check: str = ""  # what the check on the way does wrong, such as "tests avx"
     is_certain: bool = False  # every load that does not fail runs it
+    root: str = ""  # BY_LOADER and so on; empty if no way to it was found
+    entry: str = ""  # with BY_IMPORT, the export that the runtime calls first: "PyInit__core"
+    doubt: str = ""  # IS_CHOSEN and so on, if it is among the doubtful
 
 
 class Reach(Frozen):
@@ -37,29 +52,46 @@ class Reach(Frozen):
 
     cpu: str = ""  # the target's name; empty for the architecture's plainest CPU
     needs: tuple[Evidence, ...] = ()  # reached; one for each feature, prerequisites aside
+    # Of presumed features: the ways that are reached if no other library tells of the CPU.
+    unless_others_ask: tuple[Evidence, ...] = ()
+    doubtful: tuple[Evidence, ...] = ()  # likewise: the ways that may crash
     presumed: frozenset[str] = frozenset()  # past something that may be a check
     behind_checks: frozenset[str] = frozenset()  # past checks that were worked out, and are closed
     dead: frozenset[str] = frozenset()  # nothing leads to them
     functions: tuple[int, int] = (0, 0)  # those shown to be unreachable, of all that use them
+    causes: tuple[tuple[str, int], ...] = ()  # of presumption, each with its number of functions
     is_complete: bool = True  # False if the evaluation ran out of steps
 
 
 class Inference(Frozen):
-    """What an audit made of the machine code. The first two fields are for the plainest CPU."""
+    """What an audit made of the machine code."""
 
-    needs: tuple[Evidence, ...] = ()
-    behind_checks: frozenset[str] = frozenset()
     problem: str = ""  # why nothing can be concluded
     cause: str = ""  # of the problem: UNSUPPORTED, MISSING_EXTRA or FAILED
     reaches: tuple[Reach, ...] = ()  # on the plainest CPU, then on each target of the audit
+    asks: bool = False  # the code has a way of its own to learn of the CPU
+    largest_page: int = 0  # that its start-up accepts; 0 if nothing shows a limit
+    page_refuser: str = ""  # the function that refuses a larger one
+
+    @property
+    def plainest(self) -> Reach:
+        """What holds on the architecture's plainest CPU."""
+        return self.reaches[0] if self.reaches else Reach()
 
     def reach_on(self, target: str) -> Reach:
         """For a target that the audit was not given, what holds of the plainest CPU is presumed."""
         for reach in self.reaches[1:]:
             if reach.cpu == target:
                 return reach
-        plainest = self.reaches[0] if self.reaches else Reach()
-        return Reach(target, self.needs, plainest.presumed | self.behind_checks, dead=plainest.dead)
+        plainest = self.plainest
+        presumed = plainest.presumed | plainest.behind_checks
+        return Reach(
+            target,
+            plainest.needs,
+            doubtful=plainest.doubtful,
+            presumed=presumed,
+            dead=plainest.dead,
+        )
 
 
 class Linkage(Frozen):
@@ -69,6 +101,9 @@ class Linkage(Frozen):
     own_name: str = ""  # SONAME, or the install name
     rpath: tuple[str, ...] = ()  # also serves what this binary's dependencies need
     runpath: tuple[str, ...] = ()
+    needed_versions: tuple[tuple[str, str], ...] = ()  # ("libstdc++.so.6", "GLIBCXX_3.4.32")
+    defined_versions: tuple[str, ...] = ()
+    unversioned_imports: tuple[str, ...] = ()  # of an ELF plugin; weak ones aside
 
 
 class GlibcMarks(Frozen):
@@ -95,6 +130,7 @@ class Library(Frozen):
     members: tuple[tuple[str, Library], ...] = ()  # of a static archive
     damage: str = ""
     glibc_marks: GlibcMarks | None = None
+    is_cut_short: bool = False  # the damage is a segment past the file's end, which is SIGBUS
 
     @property
     def arch(self) -> str:

@@ -17,7 +17,9 @@ from cpugate.targets.named import named_target
 
 MAX_COMMANDS = 20_000
 _ISAS = {7: "x86", 12: "arm", 18: "power"}
-_ARM64, _X86_64, _HASWELL_SUBTYPE = 0x0100000C, 0x01000007, 8
+_ARM64 = 0x0100000C
+_X86_64 = 0x01000007
+_HASWELL_SUBTYPE = 8
 _KINDS = {
     mach_o.MH_OBJECT: OBJECT,
     mach_o.MH_EXECUTE: EXECUTABLE,
@@ -44,8 +46,11 @@ def slices(region: Region) -> list[Region]:
     header = mach_o.fat_header.from_str(region.read(0, 8))
     entry = mach_o.fat_arch64 if header.magic == mach_o.FAT_MAGIC_64 else mach_o.fat_arch
     size = sizeof(entry)
-    rows = (region.read(8 + at * size, size, "the slice table") for at in range(header.nfat_arch))
-    return [region.part(row.offset, row.size, "a slice") for row in map(entry.from_str, rows)]
+    parts = []
+    for index in range(header.nfat_arch):
+        row = entry.from_str(region.read(8 + index * size, size, "the slice table"))
+        parts.append(region.part(row.offset, row.size, "a slice"))
+    return parts
 
 
 class MachFile:
@@ -78,6 +83,12 @@ class MachFile:
                 yield self.parse(mach_o.LC_REGISTRY[command.cmd], whole, 8), whole
             offset += command.cmdsize
 
+    def sections(self, segment: Any, command: Region) -> Iterator[Any]:
+        """The sections of an LC_SEGMENT_64, from what `commands` gives for it."""
+        first = sizeof(mach_o.load_command) + sizeof(mach_o.segment_command_64)
+        for index in range(segment.nsects):
+            yield self.parse(mach_o.section_64, command, first + index * sizeof(mach_o.section_64))
+
 
 def read_macho(region: Region) -> Library | None:
     file = MachFile(region)
@@ -85,7 +96,7 @@ def read_macho(region: Region) -> Library | None:
     if header.filetype not in _KINDS:
         return None  # debugging symbols, core dumps and the like
     for segment, _ in file.commands(mach_o.LC_SEGMENT, mach_o.LC_SEGMENT_64):
-        region.part(segment.fileoff, segment.filesize, "a segment")
+        region.require_segment(segment.fileoff, segment.filesize)
     cpu = int(header.cputype)
     isa = "aarch64" if cpu == _ARM64 else _ISAS.get(cpu & 0xFFFFFF, f"cpu-{cpu:#x}")
     is_haswell = cpu == _X86_64 and header.cpusubtype & 0xFFFFFF == _HASWELL_SUBTYPE
@@ -116,7 +127,8 @@ def _system(file: MachFile) -> tuple[str, tuple[int, ...]]:
         for command, _ in file.commands(mach_o.LC_BUILD_VERSION)
     ]
     # The older LC_VERSION_MIN commands have no simulator platform; an x86 CPU implies one.
-    simulator = "-simulator" * (_ISAS.get(file.header.cputype & 0xFFFFFF) == "x86")
+    is_x86 = _ISAS.get(file.header.cputype & 0xFFFFFF) == "x86"
+    simulator = "-simulator" if is_x86 else ""
     for kind, os in (
         (mach_o.LC_VERSION_MIN_MACOSX, "macos"),
         (mach_o.LC_VERSION_MIN_IPHONEOS, "ios" + simulator),

@@ -12,8 +12,11 @@ from cpugate.formats.library import EXECUTABLE, LIBRARY, OBJECT, PE, Library, Li
 
 _MACHINES = {0x8664: "x86_64", 0x14C: "x86", 0xAA64: "aarch64", 0x1C4: "arm"}
 # ARM64EC is ARM code that only Windows on ARM runs. Its images claim to be x86-64.
-_ARM64EC_MACHINE, _ARM64EC = 0xA641, Architecture("arm64ec", "arm64ec", 64, "little")
-_LOAD_CONFIG, _CHPE_METADATA_POINTER = 10, 200  # a data directory, and an offset in it
+_ARM64EC_MACHINE = 0xA641
+_ARM64EC = Architecture("arm64ec", "arm64ec", 64, "little")
+_LOAD_CONFIG = 10  # a data directory
+_CHPE_METADATA_POINTER = 200  # an offset in it
+_PE32_PLUS = 0x20B
 _BIG_OBJECT = b"\0\0\xff\xff\2\0"
 _WINDOWS = System("windows")
 
@@ -54,15 +57,12 @@ def read_image(region: Region) -> Library:
     image = open_image(region)
     image.parse_data_directories([1], import_dllnames_only=True)
     needed = [entry.dll.decode() for entry in getattr(image, "DIRECTORY_ENTRY_IMPORT", ())]
-    return Library(
-        PE,
-        LIBRARY if image.FILE_HEADER.IMAGE_FILE_DLL else EXECUTABLE,
-        _ARM64EC
-        if _is_arm64ec(image)
-        else _architecture(image.FILE_HEADER.Machine, 64 if image.PE_TYPE == 0x20B else 32),
-        _WINDOWS,
-        linkage=Linkage(tuple(needed)),
+    kind = LIBRARY if image.FILE_HEADER.IMAGE_FILE_DLL else EXECUTABLE
+    bits = 64 if image.PE_TYPE == _PE32_PLUS else 32
+    architecture = (
+        _ARM64EC if _is_arm64ec(image) else _architecture(image.FILE_HEADER.Machine, bits)
     )
+    return Library(PE, kind, architecture, _WINDOWS, linkage=Linkage(tuple(needed)))
 
 
 def read_object(region: Region) -> Library | None:

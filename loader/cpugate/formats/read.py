@@ -6,11 +6,12 @@ import os
 
 from cpugate._files import damage, open_regular
 from cpugate._region import Region
-from cpugate.errors import FileError
+from cpugate.errors import CutShortError, FileError
 from cpugate.formats.library import (
     ARCHIVE,
     ARM_ATTRIBUTES,
     ELF,
+    LIBRARY,
     NO_BINARY,
     OBJECT,
     Inference,
@@ -59,7 +60,7 @@ def read_file(
             head = region.peek(0, HEAD_BYTES)
     except Exception as error:
         on_error(error)
-        return (Library(damage=damage(error)),)
+        return (Library(damage=damage(error), is_cut_short=isinstance(error, CutShortError)),)
     # These are valid but hold no code: debugging symbols, an import library, a linker script.
     if found or head.startswith((_ELF, _ARCHIVE, *_MACH_O, *_UNIVERSAL, *_LINKER_SCRIPT)):
         return found
@@ -78,7 +79,7 @@ def _read_slices(region: Region, auditor: Auditor | None) -> tuple[Library, ...]
         from cpugate.formats.macho import slices
 
         parts = slices(region)
-        if not parts or not all(p.peek(0, 8).startswith((_ARCHIVE, *_MACH_O)) for p in parts):
+        if not parts or not all(part.peek(0, 8).startswith((_ARCHIVE, *_MACH_O)) for part in parts):
             raise FileError("damaged: a slice of this universal binary is missing or not Mach-O")
     return tuple(filter(None, (_read_slice(part, auditor) for part in parts)))
 
@@ -114,11 +115,13 @@ def _read_binary(region: Region, auditor: Auditor | None) -> Library | None:
     if (library.format, library.kind) == (ELF, OBJECT):
         from cpugate.formats.elf import without_bytecode
 
-        if not (parts := without_bytecode(region)):
+        parts = without_bytecode(region)
+        if not parts:
             return _BYTECODE
-    stamp = read_stamp(
-        [each for part in parts for each in find_records(part)], library.architecture
-    )
+    records = [record for part in parts for record in find_records(part)]
+    stamp = read_stamp(records, library.architecture)
+    if stamp.plugin_abi and (library.format, library.kind) == (ELF, LIBRARY):
+        library = _with_imports(library, region)
     library = library.replace(
         stamp=stamp,
         system=library.system.replace(os=library.system.os or stamp.os or "linux"),
@@ -130,6 +133,14 @@ def _read_binary(region: Region, auditor: Auditor | None) -> Library | None:
         ),
     )
     return library.replace(inference=auditor(region, library)) if auditor else library
+
+
+def _with_imports(plugin: Library, region: Region) -> Library:
+    from cpugate.formats.elf_file import ElfFile
+    from cpugate.formats.elf_symbols import unversioned_imports
+
+    imports = unversioned_imports(ElfFile(region))
+    return plugin.replace(linkage=plugin.linkage.replace(unversioned_imports=imports))
 
 
 def _read_headers(region: Region) -> Library | None:

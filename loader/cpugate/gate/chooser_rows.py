@@ -1,4 +1,4 @@
-"""The rows of a chooser: a module's builds from best to plainest, each with what it needs. Pure.
+"""The rows of a chooser: a file's builds from best to plainest, each with what it needs. Pure.
 
 A chooser holds them as stamp records, which its C code reads as they stand:
 
@@ -9,6 +9,7 @@ A chooser holds them as stamp records, which its C code reads as they stand:
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,9 @@ from cpugate.gate.judge import judge
 from cpugate.gate.verdict import Verdict, choose
 from cpugate.stamp.facts import CHOOSER_RECORDS, Stamp
 
-VERSION_RECORD, BUILD_RECORD = f"{CHOOSER_RECORDS}=1", f"{CHOOSER_RECORDS}_BUILD="
+VERSION_RECORD = f"{CHOOSER_RECORDS}=1"
+BUILD_RECORD = f"{CHOOSER_RECORDS}_BUILD="
+_ROW = re.compile(r"(?P<file>[^/]*)/(?P<sve_bits>[0-9]{1,5})/(?P<needs>[^/]*)")
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,10 @@ def derive_rows(builds: Sequence[Closure]) -> list[Row]:
         architecture = closure.root.library.architecture
         if architecture is None:
             continue
-        parts = [_as_the_loader_sees(each) for each in (closure.root, *closure.dependencies)]
+        parts = list(map(_as_the_loader_sees, closure.binaries))
         name = os.path.basename(closure.root.path)
-        widths[name] = max((bits for p in parts for bits in p.library.stamp.sve_bits), default=0)
+        fixed_widths = [bits for part in parts for bits in part.library.stamp.sve_bits]
+        widths[name] = max(fixed_widths, default=0)
         every_feature = frozenset(feature_table(architecture.isa).rows)
         target = Target("any", architecture, every_feature, widths[name])
         verdicts[name] = judge(Closure(parts[0], tuple(parts[1:])), target)
@@ -57,19 +61,21 @@ def read_rows(stamp: Stamp) -> list[Row]:
     """The rows in a chooser's stamp. Raises FileError if they can't be read."""
     if VERSION_RECORD not in stamp.chooser:
         raise FileError("it was written by a later cpugate; upgrade cpugate")
-    rows = []
-    for record in dict.fromkeys(stamp.chooser):
-        if record.startswith(BUILD_RECORD):
-            fields = record.removeprefix(BUILD_RECORD).split("/")
-            if len(fields) != 3 or not (fields[1].isdecimal() and len(fields[1]) < 6):
-                raise FileError(f"its record {record[:200]!r} is damaged")
-            rows.append(Row(fields[0], int(fields[1]), tuple(sorted(fields[2].split()))))
-    return rows
+    records = dict.fromkeys(stamp.chooser)
+    return [_read_row(record) for record in records if record.startswith(BUILD_RECORD)]
+
+
+def _read_row(record: str) -> Row:
+    fields = _ROW.fullmatch(record.removeprefix(BUILD_RECORD))
+    if not fields:
+        raise FileError(f"its record {record[:200]!r} is damaged")
+    return Row(fields["file"], int(fields["sve_bits"]), tuple(sorted(fields["needs"].split())))
 
 
 def mismatches(written: Sequence[Row], derived: Sequence[Row]) -> list[str]:
     """How a chooser's rows differ from those of the files that now lie beside it."""
-    now, listed = {row.file: row for row in derived}, {row.file for row in written}
+    now = {row.file: row for row in derived}
+    listed = {row.file for row in written}
     found = [f"it does not list {name}" for name in now if name not in listed]
     for row in written:
         actual = now.get(row.file)

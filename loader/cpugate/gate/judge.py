@@ -6,7 +6,18 @@ import os
 
 from cpugate.cpu.features import feature_table
 from cpugate.dependencies.closure import Binary, Closure
-from cpugate.formats.library import ARCHIVE, FAILED, MISSING_EXTRA, NO_BINARY, OBJECT, Library
+from cpugate.formats.library import (
+    ARCHIVE,
+    CALLER_ASKS,
+    FAILED,
+    IS_CHOSEN,
+    MISSING_EXTRA,
+    NO_BINARY,
+    OBJECT,
+    UNREAD_LIBRARY,
+    Inference,
+    Library,
+)
 from cpugate.formats.names import is_named_like_a_library
 from cpugate.gate import platform_rules
 from cpugate.gate.verdict import (
@@ -34,11 +45,16 @@ if TYPE_CHECKING:
     from cpugate.formats.library import Evidence, Reach
 
 NO_STAMP = "no-stamp"
-AUDIT_DOUBTS = AUDIT_FAILED, NOT_AUDITED, PRESUMED_GUARDED = (
-    "audit-failed",
-    "not-audited",
-    "presumed-guarded",
-)
+AUDIT_FAILED = "audit-failed"
+NOT_AUDITED = "not-audited"
+PRESUMED_GUARDED = "presumed-guarded"
+MAY_CRASH = "may-crash"
+AUDIT_DOUBTS = (AUDIT_FAILED, NOT_AUDITED, PRESUMED_GUARDED, MAY_CRASH)
+_WHY_IN_DOUBT = {
+    IS_CHOSEN: "its package asks the CPU and may not open it",
+    CALLER_ASKS: "what links it asks the CPU and may not call that code",
+    UNREAD_LIBRARY: "a library that was not examined may check the CPU for it",
+}
 
 
 def judge(closure: Closure, target: Target, strict: bool = False) -> Verdict:
@@ -46,188 +62,237 @@ def judge(closure: Closure, target: Target, strict: bool = False) -> Verdict:
     root = closure.root
     foreign = platform_rules.foreign(root.library, target)
     if foreign:
-        return Verdict(INCOMPATIBLE, HEADERS, reasons=(Reason(*foreign, root.path),))
+        return Verdict(INCOMPATIBLE, HEADERS, reasons=(foreign.replace(file=root.path),))
     parts = _with_backports(parts_of(closure))
-    builder = _VerdictBuilder(root, target, strict)
+    findings = _Findings(root, target, strict)
     for part in parts:
-        builder.check(part)
-    for message in _plugin_faults(root.library):
-        builder.refuse(root, HEADERS, "plugin", message)
-    if root.library.kind in (ARCHIVE, OBJECT) and is_named_like_a_library(root.path):
-        message = f"it is an {root.library.kind}, which can't be loaded, and not a shared library"
-        builder.refuse(root, HEADERS, "not-a-library", message)
+        findings.check(part)
+    for reason in _unloadable(root):
+        findings.refuse(root, HEADERS, reason)
+    for lacking in closure.lacking_versions:
+        user = next(part for part in parts if part.path == lacking.user)
+        if lacking.spare:
+            findings.doubt(user, platform_rules.undefined_versions(lacking))
+        else:
+            findings.refuse(user, HEADERS, platform_rules.undefined_versions(lacking))
     if closure.problem:
-        builder.doubts.append(builder.reason(root, "limit", closure.problem))
+        findings.doubt(root, Reason("limit", closure.problem))
     for name in closure.missing:
         message = f"links {name}, which was not found and so is not judged"
-        builder.warnings.append(builder.reason(root, "missing-dependency", message))
+        findings.warn(root, Reason("missing-dependency", message))
 
-    own = parts if root.library.kind == ARCHIVE else [root]
-    bases = {_basis(part.library) for part in own}
-    basis = next(each for each in (STAMP, INFERRED, NOTHING) if each in bases)
+    own_parts = parts if root.library.kind == ARCHIVE else [root]
+    basis = min((_basis(part.library) for part in own_parts), key=(STAMP, INFERRED, NOTHING).index)
     if basis == NOTHING and not root.library.damage:
-        builder.doubts.append(builder.reason(root, NO_STAMP, _no_evidence(own[0].library)))
+        findings.doubt(root, _no_evidence(own_parts[0].library))
     else:
         for part in parts:
             if not (part.from_system or part.library.damage):
-                builder.check_coverage(part)
-    return builder.verdict(basis)
+                findings.check_coverage(part)
+    return findings.verdict(basis)
 
 
 def slice_for(slices: tuple[Library, ...], target: Target) -> Library:
     """The slice of a file that the target's loader would take: of its own, the most demanding."""
-    own = [each for each in slices if each.architecture == target.architecture]
-    fitting = [each for each in own if target.features.issuperset(dict(each.declared))]
-    best = sorted(fitting, key=lambda each: -len(each.declared))
-    return (*best, *own, *slices, Library(damage=NO_BINARY))[0]
+    own = [library for library in slices if library.architecture == target.architecture]
+    fitting = [library for library in own if target.features >= declared_needs(library)]
+    if fitting:
+        return max(fitting, key=lambda library: len(library.declared))
+    if own:
+        return own[0]
+    return slices[0] if slices else Library(damage=NO_BINARY)
+
+
+def parts_of(closure: Closure) -> list[Binary]:
+    """A static archive's members; or else a binary and its dependencies."""
+    root = closure.root
+    members = [Binary(f"{root.path}({name})", member) for name, member in root.library.members]
+    return members or list(closure.binaries)
+
+
+def declared_needs(library: Library) -> frozenset[str]:
+    """What its headers and notes demand."""
+    return frozenset(feature for feature, _source in library.declared)
 
 
 def inferred_needs(library: Library, reach: Reach | None = None) -> frozenset[str]:
     """What the machine code needs on one CPU; by default, on the plainest."""
     if library.inference is None or library.architecture is None:
         return frozenset()
-    names = [each.feature for each in _counted(library, (reach or library.inference).needs)]
-    return feature_table(library.architecture.isa).with_prerequisites(names)
+    reach = reach or library.inference.plainest
+    features = [evidence.feature for evidence in reach.needs if _counts(evidence, library)]
+    return feature_table(library.architecture.isa).with_prerequisites(features)
 
 
-def _counted(library: Library, evidence: tuple[Evidence, ...]) -> list[Evidence]:
+def _counts(evidence: Evidence, library: Library) -> bool:
     """A stamp's word that a feature is guarded outweighs statistics, but no path to it."""
-    guarded = library.stamp.guarded
-    return [each for each in evidence if each.chain or each.callers or each.feature not in guarded]
+    has_path = bool(evidence.chain or evidence.callers)
+    return has_path or evidence.feature not in library.stamp.guarded
 
 
-class _VerdictBuilder:
-    """The findings about one binary and its parts."""
+class _Findings:
+    """What has been found so far about one binary and its parts."""
 
     def __init__(self, root: Binary, target: Target, strict: bool) -> None:
-        self.root, self.target, self.strict = root, target, strict
+        self.root = root
+        self.target = target
+        self.strict = strict
         self.needs: set[str] = set()
         self.refusals: list[Reason] = []
-        self.refused_by: set[str] = set()
+        self.refusing_bases: set[str] = set()
         self.doubts: list[Reason] = []
         self.warnings: list[Reason] = []
         self.evidence: list[tuple[str, Evidence]] = []
         self.presumed: set[str] = set()
         self.behind_checks: set[str] = set()
-        self.has_unreachable, self.is_all_audited = False, True
+        self.has_unreachable = False
+        self.is_all_audited = True
 
-    def reason(
-        self, part: Binary, code: str, message: str, features: tuple[str, ...] = ()
-    ) -> Reason:
-        if part is not self.root:
-            if self.root.library.kind == ARCHIVE:
-                message = f"its member {part.path[len(self.root.path) + 1 : -1]}: {message}"
-            else:
-                message = f"its dependency {os.path.basename(part.path)}: {message}"
-        return Reason(code, message, part.path, features)
+    def refuse(self, part: Binary, basis: str, reason: Reason) -> None:
+        self.refusing_bases.add(basis)
+        self.refusals.append(self._of_part(part, reason))
 
-    def refuse(self, part: Binary, basis: str, code: str, message: str, *features: str) -> None:
-        self.refused_by.add(basis)
-        self.refusals.append(self.reason(part, code, message, features))
+    def doubt(self, part: Binary, reason: Reason) -> None:
+        self.doubts.append(self._of_part(part, reason))
+
+    def warn(self, part: Binary, reason: Reason) -> None:
+        self.warnings.append(self._of_part(part, reason))
 
     def check(self, part: Binary) -> None:
-        library, target = part.library, self.target
+        library = part.library
         if library.damage:
-            self.doubts.append(self.reason(part, "damaged", library.damage))
+            self.doubt(part, Reason("damaged", library.damage))
             self.is_all_audited = False
             return
-        foreign = platform_rules.foreign(library, target)
+        foreign = platform_rules.foreign(library, self.target)
         if foreign:
-            self.refuse(part, HEADERS, *foreign)
+            self.refuse(part, HEADERS, foreign)
             return
         if library.stamp.unreadable:
-            self.doubts.append(self.reason(part, "stamp-unreadable", library.stamp.unreadable))
-        named = set(target.features)
-        for basis, code, features, source in _needs(library, target):
-            self.needs.update(features)
-            missing = sorted(features - named)
-            named.update(missing)
-            if missing:
-                self.refuse(part, basis, code, f"needs {', '.join(missing)}{source}", *missing)
+            self.doubt(part, Reason("stamp-unreadable", library.stamp.unreadable))
+        self._check_features(part)
         if library.inference and not library.inference.problem:
-            self.note_reach(part, library.inference.reach_on(target.name))
+            self._note_reach(part, library.inference.reach_on(self.target.name))
         elif not part.from_system:
             self.is_all_audited = False
-        for finding in platform_rules.refusals(library, target):
-            self.refuse(part, HEADERS, *finding)
-        self.warnings += [
-            self.reason(part, *each) for each in platform_rules.warnings(library, target)
-        ]
-
-    def note_reach(self, part: Binary, reach: Reach) -> None:
-        has, counted = self.target.features, _counted(part.library, reach.needs)
-        self.evidence += [(part.path, each) for each in counted if each.feature not in has]
-        excused = {each.feature for each in reach.needs if each not in counted}
-        presumed = sorted((reach.presumed | excused) - has)
-        self.presumed.update(presumed)
-        self.behind_checks |= reach.behind_checks - has
-        self.has_unreachable |= bool((reach.behind_checks | reach.dead) - has)
-        if presumed and self.strict:
-            message = (
-                f"uses {', '.join(presumed)} past what may be a check, but can't be worked out"
-            )
-            self.doubts.append(self.reason(part, PRESUMED_GUARDED, message))
-        if not reach.is_complete:
-            message = "its checks take too many steps to work out, so they are presumed to hold"
-            self.warnings.append(self.reason(part, "audit-incomplete", message))
+        for reason in platform_rules.refusals(library, self.target):
+            self.refuse(part, HEADERS, reason)
+        for reason in platform_rules.warnings(library, self.target):
+            self.warn(part, reason)
 
     def check_coverage(self, part: Binary) -> None:
         """Say what was not audited, in a binary whose verdict has other grounds."""
-        library, inference = part.library, part.library.inference
-        if inference and not inference.problem:
+        library = part.library
+        inference = library.inference or Inference(problem="its code was not audited")
+        if not inference.problem:
             return
-        cause, problem = (inference.cause, inference.problem) if inference else ("", "")
-        if cause == FAILED:
-            self.doubts.append(self.reason(part, AUDIT_FAILED, problem))
+        not_audited = Reason(NOT_AUDITED, inference.problem, extra=_missing_extra(library))
+        if inference.cause == FAILED:
+            self.doubt(part, Reason(AUDIT_FAILED, inference.problem))
         elif self.strict:
-            self.doubts.append(
-                self.reason(part, NOT_AUDITED, problem or "its code was not audited")
-            )
+            self.doubt(part, not_audited)
         elif _basis(library) == NOTHING:
-            self.warnings.append(self.reason(part, NO_STAMP, _no_evidence(library)))
-        elif cause == MISSING_EXTRA:
-            self.warnings.append(self.reason(part, NOT_AUDITED, problem))
-
-    def certainty(self) -> str:
-        if self.evidence:
-            return REACHED
-        if not self.is_all_audited:
-            return ""
-        return PRESUMED if self.presumed else UNREACHABLE if self.has_unreachable else ABSENT
+            self.warn(part, _no_evidence(library))
+        elif inference.cause == MISSING_EXTRA:
+            self.warn(part, not_audited)
 
     def verdict(self, basis: str) -> Verdict:
-        status, reasons = (UNKNOWN if self.doubts else COMPATIBLE), self.doubts
         if self.refusals:
-            status, reasons = INCOMPATIBLE, self.refusals
-            basis = next(each for each in (STAMP, HEADERS, INFERRED) if each in self.refused_by)
+            status = INCOMPATIBLE
+            basis = min(self.refusing_bases, key=(STAMP, HEADERS, INFERRED).index)
+        else:
+            status = UNKNOWN if self.doubts else COMPATIBLE
         presumed = frozenset(self.presumed - self.needs)
         return Verdict(
             status,
             basis,
             frozenset(self.needs),
-            tuple(reasons),
+            tuple(self.refusals or self.doubts),
             tuple(self.warnings),
-            self.certainty(),
+            self._certainty(),
             tuple(self.evidence),
             presumed,
             frozenset(self.behind_checks - presumed - self.needs),
         )
 
+    def _check_features(self, part: Binary) -> None:
+        reported: set[str] = set()  # a feature is blamed on the surest source that needs it
+        for basis, code, features, citation in _sources_of_needs(part.library, self.target):
+            self.needs.update(features)
+            missing = sorted(features - self.target.features - reported)
+            reported.update(missing)
+            if missing:
+                message = f"needs {', '.join(missing)}{citation}"
+                self.refuse(part, basis, Reason(code, message, features=tuple(missing)))
 
-def parts_of(closure: Closure) -> list[Binary]:
-    root = closure.root
-    members = [Binary(f"{root.path}({name})", member) for name, member in root.library.members]
-    return members or [root, *closure.dependencies]
+    def _note_reach(self, part: Binary, reach: Reach) -> None:
+        available = self.target.features
+        presumed = set(reach.presumed - available)
+        for evidence in reach.needs:
+            if evidence.feature in available:
+                continue
+            if _counts(evidence, part.library):
+                self.evidence.append((part.path, evidence))
+            else:
+                presumed.add(evidence.feature)
+        self.presumed |= presumed
+        self.behind_checks |= reach.behind_checks - available
+        if (reach.behind_checks | reach.dead) - available:
+            self.has_unreachable = True
+        doubtful = [evidence for evidence in reach.doubtful if evidence.feature not in available]
+        if doubtful:
+            reasons = self.doubts if self.strict else self.warnings
+            reasons.append(self._of_part(part, _may_crash(doubtful, self.target)))
+        elif presumed and self.strict:
+            names = ", ".join(sorted(presumed))
+            message = f"uses {names} past what may be a check, but can't be worked out"
+            self.doubt(part, Reason(PRESUMED_GUARDED, message))
+        if not reach.is_complete:
+            message = "its checks take too many steps to work out, so they are presumed to hold"
+            self.warn(part, Reason("audit-incomplete", message))
+
+    def _certainty(self) -> str:
+        if self.evidence:
+            return REACHED
+        if not self.is_all_audited:
+            return ""
+        if self.presumed:
+            return PRESUMED
+        return UNREACHABLE if self.has_unreachable else ABSENT
+
+    def _of_part(self, part: Binary, reason: Reason) -> Reason:
+        """The reason with its file, and worded for someone who asked about the root."""
+        if part.path == self.root.path:
+            subject = ""
+        elif self.root.library.kind == ARCHIVE:
+            member = part.path.removeprefix(f"{self.root.path}(").removesuffix(")")
+            subject = f"its member {member}: "
+        else:
+            subject = f"its dependency {os.path.basename(part.path)}: "
+        return reason.replace(message=subject + reason.message, file=part.path)
+
+
+def _may_crash(doubtful: list[Evidence], target: Target) -> Reason:
+    names = ", ".join(sorted({evidence.feature for evidence in doubtful}))
+    as_target = "" if target.is_host else f" --target {target.name}"
+    message = (
+        f"may crash: it uses {names}, but {_WHY_IN_DOUBT[doubtful[0].doubt]}; "
+        f"to settle it: cpugate run{as_target} -- COMMAND"
+    )
+    return Reason(MAY_CRASH, message)
 
 
 def _with_backports(parts: list[Binary]) -> list[Binary]:
     """Where the target's own libc is known, it tells which GLIBC_ABI_* versions it has."""
-    libcs = (each.library for each in parts if each.library.linkage.own_name == "libc.so.6")
-    defined = {name for libc in libcs if libc.glibc_marks for name in libc.glibc_marks.names}
+    defined: set[str] = set()
+    for part in parts:
+        if _is_glibc(part.library) and part.library.glibc_marks:
+            defined |= part.library.glibc_marks.names
 
     def adjusted(part: Binary) -> Binary:
-        library, marks = part.library, part.library.glibc_marks
-        if not marks or not marks.names <= defined or library.linkage.own_name == "libc.so.6":
+        library = part.library
+        marks = library.glibc_marks
+        if not marks or not marks.names <= defined or _is_glibc(library):
             return part
         system = library.system.replace(libc_version=marks.release_otherwise)
         return part.replace(library=library.replace(system=system))
@@ -235,26 +300,40 @@ def _with_backports(parts: list[Binary]) -> list[Binary]:
     return list(map(adjusted, parts)) if defined else parts
 
 
-def _needs(library: Library, target: Target) -> Iterator[tuple[str, str, frozenset[str], str]]:
-    """Each source of needs: its basis, its reason's code, the features, and how to cite it."""
+def _is_glibc(library: Library) -> bool:
+    return library.linkage.own_name == "libc.so.6"
+
+
+def _sources_of_needs(
+    library: Library, target: Target
+) -> Iterator[tuple[str, str, frozenset[str], str]]:
+    """Surest first: each one's basis, its reason's code, the features, and how to cite it."""
     yield STAMP, "features", library.stamp.features, ""
-    for source in dict.fromkeys(source for _, source in library.declared):
-        features = frozenset(feature for feature, each in library.declared if each == source)
-        yield HEADERS, "declared-features", features, f", by its {source}"
+    by_header: dict[str, set[str]] = {}
+    for feature, header in library.declared:
+        by_header.setdefault(header, set()).add(feature)
+    for header, declared in by_header.items():
+        yield HEADERS, "declared-features", frozenset(declared), f", by its {header}"
     if library.inference:
         # What the plainest CPU would reach tells how a build ranks, but refuses no other CPU.
-        features = inferred_needs(library) & target.features
-        features |= inferred_needs(library, library.inference.reach_on(target.name))
-        yield INFERRED, "inferred-features", features, ", inferred from its machine code"
+        inferred = inferred_needs(library) & target.features
+        inferred |= inferred_needs(library, library.inference.reach_on(target.name))
+        yield INFERRED, "inferred-features", inferred, ", inferred from its machine code"
 
 
-def _plugin_faults(library: Library) -> list[str]:
+def _unloadable(binary: Binary) -> Iterator[Reason]:
+    """Why no machine can load it."""
+    library = binary.library
     abi = library.stamp.plugin_abi
     if abi > PLUGIN_ABI:
-        return [
-            f"built for plugin ABI {abi}, and this cpugate has ABI {PLUGIN_ABI}; upgrade cpugate"
-        ]
-    return list(library.stamp.operator_problems)
+        later = f"built for plugin ABI {abi}, and this cpugate has ABI {PLUGIN_ABI}"
+        yield Reason("plugin", f"{later}; upgrade cpugate", need="a later cpugate")
+    else:
+        for problem in library.stamp.operator_problems:
+            yield Reason("plugin", problem, need="a corrected plugin")
+    if library.kind in (ARCHIVE, OBJECT) and is_named_like_a_library(binary.path):
+        message = f"it is an {library.kind}, which can't be loaded, and not a shared library"
+        yield Reason("not-a-library", message, need="a shared library")
 
 
 def _basis(library: Library) -> str:
@@ -263,7 +342,12 @@ def _basis(library: Library) -> str:
     return INFERRED if library.inference and not library.inference.problem else NOTHING
 
 
-def _no_evidence(library: Library) -> str:
-    if library.inference:
-        return f"no stamp, and {library.inference.problem}"
-    return "no stamp says what it needs"
+def _no_evidence(library: Library) -> Reason:
+    if not library.inference:
+        return Reason(NO_STAMP, "no stamp says what it needs")
+    message = f"no stamp, and {library.inference.problem}"
+    return Reason(NO_STAMP, message, extra=_missing_extra(library))
+
+
+def _missing_extra(library: Library) -> str:
+    return "audit" if library.inference and library.inference.cause == MISSING_EXTRA else ""

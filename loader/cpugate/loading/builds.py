@@ -18,11 +18,10 @@ from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, Reason, Verdict, choo
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable
     from typing import TypeVar
 
     from cpugate.cpu.target import Target
-    from cpugate.stamp.facts import OperatorRecord
 
     Opened = TypeVar("Opened")
 
@@ -35,11 +34,11 @@ class Builds:
     """The files of one folder that answer to a name. Loading and `why` both read this."""
 
     clash = ""  # why none of them may be used, whatever the CPU
-    record: OperatorRecord | None = None  # if the name is an operator's
-    keys: Sequence[str] = ()  # likewise: the key of each build in `order`
 
     def __init__(self, name: str, verdicts: dict[str, Verdict], target: Target) -> None:
-        self.name, self.verdicts, self.target = name, verdicts, target
+        self.name = name
+        self.verdicts = verdicts
+        self.target = target
         self.order = choose(verdicts, target)  # the paths to try, best first
 
     @property
@@ -49,12 +48,14 @@ class Builds:
     def refuse_all(self, clash: str) -> None:
         """Use none of them, if `clash` gives a reason."""
         if clash:
-            self.clash, self.order = clash, []
+            self.clash = clash
+            self.order = []
 
     def open(self, path: str, opener: Callable[[str], Opened]) -> Opened | None:
         """Open one build, or record in `verdicts` why not. `opener` raises OSError if it fails."""
         # The file may have been replaced since it was ranked.
-        verdict = self.verdicts[path] = verdict_of(binary_at(path, self.target), self.target)
+        verdict = verdict_of(binary_at(path, self.target), self.target)
+        self.verdicts[path] = verdict
         if not self._accepts(verdict):
             return None
         try:
@@ -98,22 +99,22 @@ def verdict_of(binary: Binary, target: Target) -> Verdict:
     with LOCK:
         closure = _closure_of(binary, target)
         # The system's loader knows nothing of CPUGATE_MAX, and may take other dependencies.
-        real = closure if target is hardware else _closure_of(binary, hardware)
+        real_closure = closure if target is hardware else _closure_of(binary, hardware)
     verdict = judge(closure, target)
-    if verdict.status == COMPATIBLE and real.dependencies != closure.dependencies:
-        really = judge(real, hardware)
-        verdict = verdict if really.status == COMPATIBLE else really
-    debug(f"{binary.path}: {verdict.status}{': ' * bool(verdict.reasons)}{verdict.summary}")
-    for warning in verdict.warnings:
-        debug(f"{binary.path}: warning: {warning.message}")
+    if verdict.status == COMPATIBLE and real_closure.dependencies != closure.dependencies:
+        real_verdict = judge(real_closure, hardware)
+        if real_verdict.status != COMPATIBLE:
+            verdict = real_verdict
+    verdict.log(binary.path)
     return verdict
 
 
 def for_dlopen(path: str) -> str:
     """A name for `path` in which glibc finds no $LIB, $ORIGIN or $PLATFORM to replace."""
     folder, name = os.path.split(path)
-    tokens = ("$LIB", "$ORIGIN", "$PLATFORM")
-    if sys.platform != "linux" or not any(t in folder.replace("${", "$") for t in tokens):
+    without_braces = folder.replace("${", "$")
+    has_token = any(token in without_braces for token in ("$LIB", "$ORIGIN", "$PLATFORM"))
+    if sys.platform != "linux" or not has_token:
         return path
     with LOCK:
         if folder not in _open_folders:
@@ -132,9 +133,10 @@ def _closure_of(binary: Binary, target: Target) -> Closure:
     if stands_alone(binary.library, target, _LIBRARY_PATH):
         return Closure(binary)  # the usual case, which spares a start the imports below
     from cpugate.dependencies.resolve import resolve_closure
-    from cpugate.dependencies.search import DiskSearch
+    from cpugate.dependencies.search import LibrarySearch
+    from cpugate.inputs.tree import DISK
 
-    search = DiskSearch(facts.read_facts, facts.read_facts, _LIBRARY_PATH)
+    search = LibrarySearch(DISK, lambda path, _from_system: facts.read_facts(path), _LIBRARY_PATH)
     return resolve_closure(binary, search, target)
 
 

@@ -31,8 +31,8 @@ class FamilyBuilds(Builds):
         target = current_target()
         with LOCK:
             binaries = [binary_at(path, target) for path in paths]
-            builds = [each for each in binaries if not each.library.stamp.chooser]
-            verdicts = {each.path: verdict_of(each, target) for each in builds}
+            builds = [binary for binary in binaries if not binary.library.stamp.chooser]
+            verdicts = {build.path: verdict_of(build, target) for build in builds}
             facts.save()
         super().__init__(name, verdicts, target)
         self._allow_unstamped = allow_unstamped
@@ -46,7 +46,7 @@ class FamilyBuilds(Builds):
             opened = self.open(path, opener)
             if opened is not None:
                 return opened
-        from cpugate.gate.explain import no_build
+        from cpugate.advice.builds import no_build
 
         way = "" if self._allow_unstamped else "pass allow_unstamped=True"
         raise IncompatibleError(no_build(self.name, self.verdicts, self.target, way))
@@ -62,7 +62,7 @@ def members(name: str, folder: str) -> list[str]:
         names = library_names(folder)
     except (OSError, ValueError) as error:
         raise IncompatibleError(f"no build of {name!r}: {folder}: {cause(error)}") from None
-    return [os.path.join(folder, each) for each in names if answers_to(each, name)]
+    return [os.path.join(folder, file) for file in names if answers_to(file, name)]
 
 
 def _lacks_only_a_stamp(verdict: Verdict) -> bool:
@@ -74,9 +74,13 @@ def _rank_of_label(path: str, target: Target) -> tuple[int, ...]:
 
     label = split_name(os.path.basename(path))[1]
     table = feature_table(target.architecture.isa)
-    feature = table.find(label) or table.find(label.replace("_", "-").partition("-")[0])
-    try:
-        claimed = [feature] if feature else label and named_target(label).features
-    except ConfigError:
-        claimed = []
-    return table.rank_key(table.with_prerequisites(each for each in claimed if each in table.rows))
+    first_word = label.replace("_", "-").partition("-")[0]
+    claimed: set[str] = set()
+    if feature := table.find(label) or table.find(first_word):
+        claimed.add(feature)
+    elif label:
+        try:
+            claimed = table.rows.keys() & named_target(label).features
+        except ConfigError:
+            pass  # a word such as `baseline` claims nothing
+    return table.rank_key(table.with_prerequisites(claimed))

@@ -59,7 +59,8 @@ def import_module(name: str, *, allow_unstamped: bool = False) -> ModuleType:
 
 def module_builds(name: str, folders: Iterable[str], allow_unstamped: bool = False) -> FamilyBuilds:
     """The module's builds for this Python, from the first of `folders` that has any."""
-    stem, paths = name.rpartition(".")[2], []
+    stem = name.rpartition(".")[2]
+    paths: list[str] = []
     for folder in folders:
         found = members(stem, folder) if os.path.isdir(folder or ".") else []
         paths = [
@@ -108,12 +109,15 @@ class _Loader(ExtensionFileLoader):
         return self._builds.open_best(lambda path: self._create(spec, path))
 
     def _create(self, spec: ModuleSpec, path: str) -> ModuleType:
-        self.path = spec.origin = path = for_dlopen(path)
+        path = for_dlopen(path)
+        self.path = path
+        spec.origin = path
         # `_core_avx2.so` may have been compiled under that name, with its own PyInit.
         package = spec.name[: spec.name.rfind(".") + 1]
         own = ModuleSpec(package + os.path.basename(path).partition(".")[0], self, origin=path)
+        attempts = [spec] if own.name == spec.name else [spec, own]
         failures = []
-        for attempt in (spec,) if own.name == spec.name else (spec, own):
+        for attempt in attempts:
             try:
                 return super().create_module(attempt)
             except ImportError as error:

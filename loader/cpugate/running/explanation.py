@@ -1,4 +1,4 @@
-"""One crash as JSON, and as text, which is made from the JSON."""
+"""One crash in words, and as JSON."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from dataclasses import asdict
 from typing import Any
 
 from cpugate._text import harmless
+from cpugate.advice.machine import Machine
+from cpugate.packages.package import Package
 from cpugate.running.crash import Crash
-from cpugate.running.diagnosis import diagnose
-from cpugate.running.machine import Machine
+from cpugate.running.diagnosis import DELIBERATE_TRAP, WRONG_RESULT, Diagnosis, diagnose
+from cpugate.running.python_stack import Frame
 from cpugate.targets.named import level_of
 
 _WIDTH = 96
@@ -21,8 +23,9 @@ _IMPORT_MACHINERY = "<frozen importlib."
 _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3|^<frozen ")
 
 
-def describe(crash: Crash, machine: Machine) -> dict[str, Any]:
-    diagnosis, instruction, package = diagnose(crash, machine), crash.instruction, crash.package
+def as_json(crash: Crash, machine: Machine) -> dict[str, Any]:
+    diagnosis = diagnose(crash, machine)
+    instruction = crash.instruction
     return {
         "signal": signal.Signals(crash.signal).name,
         "pid": crash.pid,
@@ -39,72 +42,100 @@ def describe(crash: Crash, machine: Machine) -> dict[str, Any]:
         "address": crash.address,
         "function": crash.function or None,
         "generated": crash.is_generated,
-        "package": package
-        and {
-            "name": package.name,
-            "version": package.version,
-            "installer": package.installer or None,
-            "editable": package.project is not None,
-        },
-        "python": {
-            "own_thread": crash.is_own_thread,
-            "frames": [{**asdict(frame), "source": text or None} for frame, text in crash.frames],
-        }
-        if crash.frames
-        else None,
-        "cause": diagnosis.cause,
-        "way_out": diagnosis.way_out,
+        "package": crash.package and _package_as_json(crash.package),
+        "python": _stack_as_json(crash) if crash.frames else None,
+        "cause": diagnosis.advice.cause,
+        "way_out": str(diagnosis.advice),
         "notes": crash.notes,
     }
 
 
-def as_text(crash: dict[str, Any]) -> str:
-    rows = dict(_rows(crash))
-    lines = [f"{os.path.basename(crash['program'])} died of {crash['signal']}{_culprit(crash)}", ""]
-    lines += [f"  {label:{max(map(len, rows))}}  {value}" for label, value in rows.items()]
-    for paragraph in (crash["way_out"], *crash["notes"]):
-        # A command to copy follows a colon, and gets a line of its own.
-        words, _, command = paragraph.partition("here: ")
-        lines += [
-            "",
-            *textwrap.wrap(words + "here:" * bool(command), _WIDTH, break_on_hyphens=False),
-        ]
-        lines += [f"  {command}"] * bool(command)
+def as_text(crash: Crash, machine: Machine) -> str:
+    diagnosis = diagnose(crash, machine)
+    rows = dict(_rows(crash, machine, diagnosis))
+    label_width = max(map(len, rows))
+    lines = [_headline(crash, diagnosis), ""]
+    lines += [f"  {label:{label_width}}  {value}" for label, value in rows.items()]
+    lines += _paragraph(diagnosis.advice.words)
+    lines += [f"  {command}" for command in diagnosis.advice.commands]
+    for note in crash.notes:
+        lines += _paragraph(note)
     return "cpugate: " + "\n".join(map(harmless, lines)) + "\n"
 
 
-def _culprit(crash: dict[str, Any]) -> str:
-    if crash["cause"] == "deliberate-trap":
-        return ": a deliberate trap"
-    if not crash["missing"]:
-        return ""
-    package = crash["package"]
-    who = os.path.basename(crash["file"] or "generated code")
-    who = f"{package['name']} {package['version']}" if package else who
-    return f": {who} needs {', '.join(crash['missing'])}"
+def _package_as_json(package: Package) -> dict[str, Any]:
+    return {
+        "name": package.name,
+        "version": package.version,
+        "installer": package.installer or None,
+        "editable": package.project is not None,
+    }
 
 
-def _rows(crash: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if crash["bytes"]:
-        yield "instruction", f"{crash['instruction'] or 'not decoded'}  ({crash['bytes']})"
-    if crash["missing"]:
-        yield "needs", ", ".join(crash["missing"])
-    cpu = crash["cpu"]
-    yield "CPU", cpu["name"] + f" ({cpu['level']})" * (cpu["level"] != cpu["name"])
-    if crash["generated"]:
-        yield "file", f"none: generated code at {crash['address']:#x}"
-    elif crash["file"]:
-        yield "file", f"{crash['file']} at {crash['address']:#x}"
-        yield "function", crash["function"] or "unknown: the file has no symbol for it"
-    if package := crash["package"]:
-        how = ", ".join(filter(None, [package["installer"], "editable" * package["editable"]]))
-        yield "package", f"{package['name']} {package['version']}" + f" ({how})" * bool(how)
-    if python := crash["python"]:
-        frames = [f for f in python["frames"] if not f["file"].startswith(_IMPORT_MACHINERY)]
-        label = "Python" if python["own_thread"] else "main thread"
-        # The line that was running, and the user's own line that led there.
-        own = [frame for frame in frames if not _INSTALLED.search(frame["file"])]
-        shown = frames[:1] + [frame for frame in own[:1] if frame is not frames[0]]
-        for name, frame in zip((label, "called from"), shown, strict=False):
-            place = f"{frame['file']}:{frame['line'] or '?'} in {frame['function']}"
-            yield name, place + f": {frame['source']}" * bool(frame["source"])
+def _stack_as_json(crash: Crash) -> dict[str, Any]:
+    frames = [{**asdict(frame), "source": source or None} for frame, source in crash.frames]
+    return {"own_thread": crash.is_own_thread, "frames": frames}
+
+
+def _paragraph(words: str) -> list[str]:
+    return ["", *textwrap.wrap(words, _WIDTH, break_on_hyphens=False)]
+
+
+def _headline(crash: Crash, diagnosis: Diagnosis) -> str:
+    program = os.path.basename(crash.program)
+    death = f"{program} died of {signal.Signals(crash.signal).name}"
+    if diagnosis.advice.cause == WRONG_RESULT:
+        death = f"{program} was stopped before a wrong result"
+    if diagnosis.advice is DELIBERATE_TRAP:
+        return f"{death}: a deliberate trap"
+    if not diagnosis.missing:
+        return death
+    culprit = os.path.basename(crash.file) or "generated code"
+    if crash.package:
+        culprit = crash.package.title
+    if crash.forced_by:
+        culprit = f"the code that {'='.join(crash.forced_by)} asks for"
+    return f"{death}: {culprit} needs {', '.join(diagnosis.missing)}"
+
+
+def _rows(crash: Crash, machine: Machine, diagnosis: Diagnosis) -> Iterator[tuple[str, str]]:
+    if instruction := crash.instruction:
+        yield "instruction", f"{instruction.text or 'not decoded'}  ({instruction.code.hex(' ')})"
+    if diagnosis.missing:
+        yield "needs", ", ".join(diagnosis.missing)
+    cpu = machine.brand or machine.cpu.name
+    level = level_of(machine.cpu)
+    yield "CPU", cpu if cpu == level else f"{cpu} ({level})"
+    if crash.is_generated:
+        yield "file", f"none: generated code at {crash.address:#x}"
+    elif crash.file:
+        yield "file", f"{crash.file} at {crash.address:#x}"
+        yield "function", crash.function or "unknown: the file has no symbol for it"
+    if crash.package:
+        yield "package", _package_row(crash.package)
+    labels = ("Python" if crash.is_own_thread else "main thread", "called from")
+    yield from zip(labels, telling_lines(crash), strict=False)
+
+
+def _package_row(package: Package) -> str:
+    remarks = [package.installer] if package.installer else []
+    if package.project:
+        remarks.append("editable")
+    return f"{package.title} ({', '.join(remarks)})" if remarks else package.title
+
+
+def telling_lines(crash: Crash) -> list[str]:
+    """The line of Python that was running, and then the user's own line that led there."""
+    lines: list[str] = []
+    for frame, source in crash.frames:
+        is_users_own = not _INSTALLED.search(frame.file)
+        if is_users_own or not (lines or frame.file.startswith(_IMPORT_MACHINERY)):
+            lines.append(_frame_line(frame, source))
+        if is_users_own:
+            break
+    return lines
+
+
+def _frame_line(frame: Frame, source: str) -> str:
+    place = f"{frame.file}:{frame.line or '?'} in {frame.function}"
+    return f"{place}: {source}" if source else place

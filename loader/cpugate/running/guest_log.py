@@ -6,10 +6,11 @@ import os
 import re
 import resource
 import signal
-from collections.abc import Generator, Iterator
+from collections.abc import Generator
 
 from cpugate.running import ptrace
 from cpugate.running.process import Process
+from cpugate.running.stand_in import Routine
 from cpugate.running.system_calls import Convention
 
 # QEMU is told to log to this path, and gets a file in memory instead.
@@ -20,11 +21,12 @@ OPTIONS = ("-strace", "-D", _PATH)
 _DESCRIPTOR = min(resource.getrlimit(resource.RLIMIT_NOFILE)[0] & 0xFFFFFFFF, 1024) - 1
 _KEPT_BYTES = 1 << 20
 _SIGNAL = re.compile(
-    rb"--- (SIGILL|SIGTRAP) \{si_signo=\w+, si_code=(\w+), (?:si_addr=(\w+)|si_pid=(\d+))"
+    rb"--- (?P<name>SIGILL|SIGTRAP) \{si_signo=\w+, si_code=(?P<code>\w+), "
+    rb"(?:si_addr=(?P<address>\w+)|si_pid=)"
 )
 
 
-def redirect(process: Process, convention: Convention) -> Iterator[None]:
+def redirect(process: Process, convention: Convention) -> Routine:
     """Follow a new QEMU until it opens its log, and swap the file. Each `yield` awaits a stop."""
     yield  # the end of its exec
     while True:
@@ -63,14 +65,14 @@ def last_fault(process: Process, fatal: int) -> int | None:
         file.seek(max(os.fstat(file.fileno()).st_size - _KEPT_BYTES, 0))
         log = file.read()
     name = signal.Signals(fatal).name.encode()
-    signals = [match for match in _SIGNAL.finditer(log) if match[1] == name]
+    signals = [match for match in _SIGNAL.finditer(log) if match["name"] == name]
     if not signals:
         raise OSError("QEMU logged no such signal")
     *earlier, last = signals
     # A handler, such as Python's faulthandler, may say its piece and raise the signal again.
-    if last[2] == b"SI_TKILL" and earlier and b"sigreturn" not in log[earlier[-1].end() :]:
+    if last["code"] == b"SI_TKILL" and earlier and b"sigreturn" not in log[earlier[-1].end() :]:
         last = earlier[-1]
-    return int(last[3].replace(b"NULL", b"0"), 16) if last[3] else None
+    return int(last["address"].replace(b"NULL", b"0"), 16) if last["address"] else None
 
 
 def trim(process: Process) -> None:

@@ -8,18 +8,27 @@ from __future__ import annotations
 
 import os
 import re
-import struct
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
+from functools import cache
 from itertools import islice
 
 from cpugate.errors import Error, FileError
 from cpugate.formats.elf_symbols import exported_objects
-from cpugate.running.process import Process, load_bias, opened_elf
+from cpugate.running import python_lines
+from cpugate.running.process import Process, first_address, opened_elf, start_in_memory
+from cpugate.running.python_layouts import (
+    FREE_THREADED_FLAG,
+    IN_CFRAME,
+    OFFSETS,
+    PUBLISHED,
+    Offsets,
+)
 
 MAX_FRAMES = 200
 _MAX_LIST = 100_000  # of interpreters or of threads, in case damaged memory links them in a circle
 _MAX_BYTES = 1 << 22
+_MAX_TEXT_LENGTH = 4096
 _ENTRY_FRAME = 3  # the lowest `owner` of a frame that stands for a call from C
 _THREAD_STRUCT_BYTES = 1024
 
@@ -36,54 +45,11 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class _Offsets:
-    """Of the fields of CPython's structs, by `offsetof` with each version's headers."""
+class _Runtime:
+    """Of the file that holds an interpreter. Its addresses count from the file's start."""
 
-    interpreters: int  # in _PyRuntimeState
-    next_interpreter: int  # in PyInterpreterState
-    threads: int
-    next_thread: int  # in PyThreadState
-    frame: int
-    thread_id: int
-    previous: int  # in a frame
-    code: int
-    instruction: int
-    owner: int
-    filename: int  # in PyCodeObject
-    name: int
-    line_table: int
-    first_line: int
-    bytecode: int
-    bytes_size: int = 16
-    bytes_data: int = 32
-    text_state: int = 32
-    text_length: int = 16
-    ascii_data: int = 48
-
-
-_PYTHON_3_8 = _Offsets(32, 0, 8, 8, 24, 176, 24, 32, 104, 0, 104, 112, 120, 40, 0)
-_OFFSETS = {
-    7: _Offsets(24, 0, 8, 8, 24, 176, 24, 32, 104, 0, 96, 104, 112, 36, 0),
-    8: _PYTHON_3_8,
-    9: _PYTHON_3_8,
-    10: replace(_PYTHON_3_8, instruction=96),
-    11: _Offsets(40, 0, 16, 8, 56, 160, 48, 32, 56, 69, 112, 120, 136, 72, 184),
-    12: _Offsets(40, 0, 72, 8, 56, 144, 8, 0, 56, 70, 112, 120, 136, 68, 192, ascii_data=40),
-}
-# From 3.13 on, _PyRuntime starts with the offsets, as _Py_DebugOffsets. These are their places.
-# fmt: off
-_PUBLISHED = {
-    13: _Offsets(40, 64, 72, 168, 184, 200, 232, 240, 248, 264, 280, 288, 304, 312, 344,
-                 520, 528, 544, 552, 560),
-    14: _Offsets(40, 64, 72, 192, 208, 224, 256, 264, 272, 288, 320, 328, 344, 352, 384,
-                 600, 608, 624, 632, 640),
-    15: _Offsets(40, 64, 72, 192, 208, 248, 320, 328, 336, 352, 384, 392, 408, 416, 448,
-                 696, 704, 720, 728, 736),
-}
-# fmt: on
-_FREE_THREADED = 16
-# In 3.11 and 3.12 a thread points to a _PyCFrame, which has the frame here.
-_IN_CFRAME = {11: 8, 12: 0}
+    state: int  # _PyRuntime
+    version: int | None  # Py_Version, which came with 3.11
 
 
 def python_stack(process: Process, program: str) -> tuple[list[Frame], bool] | None:
@@ -92,147 +58,123 @@ def python_stack(process: Process, program: str) -> tuple[list[Frame], bool] | N
     A thread that runs no Python, such as a library's worker, gives the main thread's frames.
     """
     mappings = process.mappings()
-    libraries = {each.path for each in mappings if "/libpython" in each.path}
-    for path in (os.path.realpath(program), *sorted(libraries)):
+    libraries = sorted({mapping.path for mapping in mappings if "/libpython" in mapping.path})
+    for path in (os.path.realpath(program), *libraries):
         try:
-            with opened_elf(path) as elf:
-                symbols = exported_objects(elf, "_PyRuntime", "Py_Version", "PyType_Type")
-                if not symbols or (
-                    "_PyRuntime" not in symbols and path not in libraries and libraries
-                ):
-                    continue
-                if "_PyRuntime" not in symbols or (elf.bits, elf.byte_order) != (64, "little"):
-                    raise UnreadableStack("only 64-bit, little-endian CPython from 3.7 on is read")
-                bias = load_bias(elf, path, mappings)
-            if "Py_Version" in symbols:
-                minor = process.number(bias + symbols["Py_Version"]) >> 16 & 0xFF
-            else:
-                minor = int([*re.findall(r"python3\.(\d+)", path), 0][0])
-            return _Interpreter(process, bias + symbols["_PyRuntime"], minor).stack()
+            may_be_elsewhere = bool(libraries) and path not in libraries
+            runtime = _runtime_in(path, may_be_elsewhere)
+            if runtime:
+                start = start_in_memory(path, mappings)
+                minor = _minor_version(process, path, start, runtime)
+                return _Interpreter(process, start + runtime.state, minor).stack()
         except (OSError, ValueError, FileError) as error:
             if "python" in os.path.basename(path):
                 raise UnreadableStack(f"its memory makes no sense: {error}") from None
     return None
 
 
+@cache
+def _runtime_in(path: str, may_be_elsewhere: bool) -> _Runtime | None:
+    with opened_elf(path) as elf:
+        symbols = exported_objects(elf, "_PyRuntime", "Py_Version", "PyType_Type")
+        has_runtime = "_PyRuntime" in symbols
+        if not symbols or (may_be_elsewhere and not has_runtime):
+            return None
+        if not has_runtime or (elf.bits, elf.byte_order) != (64, "little"):
+            raise UnreadableStack("only 64-bit, little-endian CPython from 3.7 on is read")
+        offsets = {name: address - first_address(elf) for name, address in symbols.items()}
+    return _Runtime(offsets["_PyRuntime"], offsets.get("Py_Version"))
+
+
+def _minor_version(process: Process, path: str, start: int, runtime: _Runtime) -> int:
+    if runtime.version is not None:
+        return (process.number(start + runtime.version) >> 16) & 0xFF
+    in_name = re.search(r"python3\.(\d+)", path)
+    return int(in_name[1]) if in_name else 0
+
+
 class _Interpreter:
     def __init__(self, process: Process, runtime: int, minor: int) -> None:
-        self.process, self.runtime, self.minor = process, runtime, minor
+        self._process = process
+        self._number = process.number
+        self._runtime = runtime
+        self._minor = minor
         # Free-threaded 3.14 gives a string's `interned` a byte, where others give it two bits.
-        self.kind_bit = 8 if minor >= 14 and process.number(runtime + _FREE_THREADED) else 2
-        if minor in _PUBLISHED:
-            self.at = _Offsets(*(process.number(runtime + at) for at in astuple(_PUBLISHED[minor])))
-        elif minor in _OFFSETS:
-            self.at = _OFFSETS[minor]
+        self._kind_bit = 8 if minor >= 14 and self._number(runtime + FREE_THREADED_FLAG) else 2
+        if minor in PUBLISHED:
+            places = astuple(PUBLISHED[minor])
+            self._at = Offsets(*(self._number(runtime + place) for place in places))
+        elif minor in OFFSETS:
+            self._at = OFFSETS[minor]
         else:
             raise UnreadableStack("only CPython 3.7 to 3.15 is read")
 
     def stack(self) -> tuple[list[Frame], bool]:
-        interpreters = self._linked(self.runtime + self.at.interpreters, self.at.next_interpreter)
-        threads = [
-            thread
-            for interpreter in interpreters
-            for thread in self._linked(interpreter + self.at.threads, self.at.next_thread)
-        ]
+        at = self._at
+        threads: list[int] = []
+        for interpreter in self._linked(self._runtime + at.interpreters, at.next_interpreter):
+            threads += self._linked(interpreter + at.threads, at.next_thread)
         for thread in filter(self._is_stopped_thread, threads):
             if frames := self._frames(thread):
                 return frames, True
         # The newest comes first. After a fork, the only thread may still have its parent's id.
-        is_own = self.process.thread == self.process.pid
-        return (self._frames(threads[-1]) if threads else []), is_own
+        main_frames = self._frames(threads[-1]) if threads else []
+        return main_frames, self._process.thread == self._process.pid
 
     def _linked(self, head: int, link: int) -> Iterator[int]:
-        node = self.process.number(head)
+        node = self._number(head)
         for _ in range(_MAX_LIST):
             if not node:
                 return
             yield node
-            node = self.process.number(node + link)
+            node = self._number(node + link)
 
     def _is_stopped_thread(self, thread: int) -> bool:
-        identity = self.process.number(thread + self.at.thread_id)
-        if self.minor >= 11:
-            return identity == self.process.thread
+        identity = self._number(thread + self._at.thread_id)
+        if self._minor >= 11:
+            return identity == self._process.thread
         # Only the pthread_t is kept. In glibc and musl it points to a struct with the kernel's id.
-        words = memoryview(self.process.read(identity, _THREAD_STRUCT_BYTES)).cast("i")
-        return self.process.thread in words.tolist()
+        words = memoryview(self._process.read(identity, _THREAD_STRUCT_BYTES)).cast("i")
+        return self._process.thread in words.tolist()
 
     def _frames(self, thread: int) -> list[Frame]:
-        head = thread + self.at.frame
-        if self.minor in _IN_CFRAME:
-            head = self.process.number(head) + _IN_CFRAME[self.minor]
-        frames = (
-            frame
-            for frame in self._linked(head, self.at.previous)
-            if self.minor < 12 or self.process.number(frame + self.at.owner, "B") < _ENTRY_FRAME
-        )
+        head = thread + self._at.frame
+        if self._minor in IN_CFRAME:
+            head = self._number(head) + IN_CFRAME[self._minor]
+        frames = filter(self._runs_python, self._linked(head, self._at.previous))
         return [self._frame(frame) for frame in islice(frames, MAX_FRAMES)]
 
+    def _runs_python(self, frame: int) -> bool:
+        return self._minor < 12 or self._number(frame + self._at.owner, "B") < _ENTRY_FRAME
+
     def _frame(self, frame: int) -> Frame:
-        number, at = self.process.number, self.at
-        code = number(frame + at.code) & ~3  # the low bits tag a reference
-        table = number(code + at.line_table)
-        data = self.process.read(
-            table + at.bytes_data, min(number(table + at.bytes_size), _MAX_BYTES)
-        )
-        first = number(code + at.first_line, "i")
-        if self.minor >= 11:
-            offset = number(frame + at.instruction) - code - at.bytecode
-            line = _line_from_3_11(data, first, offset)
-        elif self.minor == 10:
-            line = _line_in_3_10(data, first, 2 * number(frame + at.instruction, "i"))
-        else:
-            line = _line_up_to_3_9(data, first, number(frame + at.instruction, "i"))
-        return Frame(
-            self._text(number(code + at.filename)), line, self._text(number(code + at.name))
-        )
+        code = self._number(frame + self._at.code) & ~3  # the low bits tag a reference
+        file = self._text(self._number(code + self._at.filename))
+        function = self._text(self._number(code + self._at.name))
+        return Frame(file, self._line(frame, code), function)
+
+    def _line(self, frame: int, code: int) -> int | None:
+        at = self._at
+        table_object = self._number(code + at.line_table)
+        size = min(self._number(table_object + at.bytes_size), _MAX_BYTES)
+        table = self._process.read(table_object + at.bytes_data, size)
+        first_line = self._number(code + at.first_line, "i")
+        if self._minor >= 11:
+            offset = self._number(frame + at.instruction) - code - at.bytecode
+            return python_lines.line_from_3_11(table, first_line, offset)
+        last_instruction = self._number(frame + at.instruction, "i")
+        if self._minor == 10:
+            return python_lines.line_in_3_10(table, first_line, last_instruction)
+        return python_lines.line_up_to_3_9(table, first_line, last_instruction)
 
     def _text(self, string: int) -> str:
-        state = self.process.number(string + self.at.text_state, "I") >> self.kind_bit
-        width, is_ascii = state & 7, state >> 4 & 1
-        length = min(self.process.number(string + self.at.text_length), 4096)
-        # A string that is not ASCII has its UTF-8 form first, and before 3.12 a wide one too.
-        start = self.at.ascii_data + (0 if is_ascii else 16 if self.minor >= 12 else 24)
-        data = self.process.read(string + start, length * width)
+        state = self._number(string + self._at.text_state, "I") >> self._kind_bit
+        width = state & 7
+        is_ascii = (state >> 4) & 1
+        length = min(self._number(string + self._at.text_length), _MAX_TEXT_LENGTH)
+        start = self._at.ascii_data
+        if not is_ascii:  # it has its UTF-8 form first, and before 3.12 a wide one too
+            start += 16 if self._minor >= 12 else 24
+        data = self._process.read(string + start, length * width)
         encoding = {2: "utf-16-le", 4: "utf-32-le"}.get(width, "latin-1")
         return data.decode(encoding, "surrogatepass")
-
-
-# The three forms of the line table: CPython's Objects/lnotab_notes.txt and Objects/locations.md.
-
-
-def _line_up_to_3_9(table: bytes, line: int, offset: int) -> int:
-    for size, step in struct.iter_unpack("Bb", table[: len(table) & ~1]):
-        offset -= size
-        if offset < 0:
-            break
-        line += step
-    return line
-
-
-def _line_in_3_10(table: bytes, line: int, offset: int) -> int | None:
-    for size, step in struct.iter_unpack("Bb", table[: len(table) & ~1]):
-        line += step if step != -128 else 0
-        offset -= size
-        if offset < 0:
-            return line
-    return None
-
-
-def _line_from_3_11(table: bytes, line: int, offset: int) -> int | None:
-    """None where the offset is outside, as in a free-threaded thread's own copy of the code."""
-    for entry in re.findall(rb"[\x80-\xff][\0-\x7f]*", table) if offset >= 0 else ():
-        form = entry[0] >> 3 & 15
-        if form in (13, 14):  # a signed number follows, in groups of six bits
-            value = 0
-            for index, byte in enumerate(entry[1:]):
-                value |= (byte & 63) << 6 * index
-                if not byte & 64:
-                    break
-            line += -(value >> 1) if value & 1 else value >> 1
-        elif 10 <= form <= 12:
-            line += form - 10
-        offset -= 2 * ((entry[0] & 7) + 1)
-        if offset < 0:
-            return line
-    return None

@@ -1,4 +1,4 @@
-"""How system calls are made on the hosts where we can emulate a program's children.
+"""How system calls are made on the hosts where we can follow a program's children.
 
 The numbers are from Linux's asm/unistd.h and linux/audit.h. A register is an index into
 `user_regs_struct`.
@@ -6,8 +6,10 @@ The numbers are from Linux's asm/unistd.h and linux/audit.h. A register is an in
 
 from __future__ import annotations
 
-import signal
 from dataclasses import dataclass
+
+CURRENT_FOLDER = -100 & 0xFFFFFFFF  # AT_FDCWD
+RED_ZONE_BYTES = 256  # what a function may use below its stack pointer, and some more
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ CONVENTIONS = {
     "x86_64": Convention(
         0xC000003E,
         {"execve": 59, "execveat": 322, "kill": 62, "open": 2, "openat": 257, "close": 3,
-         "dup3": 292, "memfd_create": 319},
+         "dup3": 292, "memfd_create": 319, "openat2": 437, "mmap": 9, "mprotect": 10,
+         "pkey_mprotect": 329, "rt_sigaction": 13, "arch_prctl": 158, "exit": 60,
+         "exit_group": 231, "prctl": 157, "pkey_alloc": 330},
         arguments=(14, 13, 12, 7, 9), number=10, saved_number=15, result=10, stack=19, counter=16,
         instruction_size=2,
     ),
@@ -45,26 +49,3 @@ CONVENTIONS = {
     ),
 }
 # fmt: on
-
-# Classic BPF, and the offsets of `struct seccomp_data`.
-_LOAD, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_NUMBER, _ARCH, _SECOND_ARGUMENT = 0, 4, 24
-_ALLOW, _TRACE = 0x7FFF0000, 0x7FF00000
-
-
-def stopping_filter(convention: Convention) -> list[tuple[int, int, int, int]]:
-    """Stop at each exec, and at the kill with which QEMU ends when its guest has crashed."""
-    # A jump counts the rows to skip if the values are equal, then if they are not.
-    return [
-        (_LOAD, 0, 0, _ARCH),
-        (_JUMP_IF_EQUAL, 0, 7, convention.audit_arch),
-        (_LOAD, 0, 0, _NUMBER),
-        (_JUMP_IF_EQUAL, 6, 0, convention.numbers["execve"]),
-        (_JUMP_IF_EQUAL, 5, 0, convention.numbers["execveat"]),
-        (_JUMP_IF_EQUAL, 0, 3, convention.numbers["kill"]),
-        (_LOAD, 0, 0, _SECOND_ARGUMENT),
-        (_JUMP_IF_EQUAL, 2, 0, signal.SIGILL),
-        (_JUMP_IF_EQUAL, 1, 0, signal.SIGTRAP),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _TRACE),
-    ]

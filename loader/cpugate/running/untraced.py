@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import signal
+import struct
 import subprocess
 import sys
 from typing import NoReturn
 
-from cpugate.running.diagnosis import EMULATOR_ADVICE
-from cpugate.running.machine import this_machine
+from cpugate.advice.causes import EMULATED
+from cpugate.advice.machine import this_machine
 from cpugate.running.report import Report
 
 _WINDOWS_ILLEGAL_INSTRUCTION = 0xC000001D
@@ -34,11 +35,12 @@ def run_untraced(words: list[str], report: Report, reason: str) -> NoReturn:
             "`python -X faulthandler` shows the line, and `cpugate check FOLDER` the library."
         )
         if this_machine().is_emulated:
-            report.warn(EMULATOR_ADVICE)
+            report.warn(EMULATED.words)
     report.finish(status)
-    if status < 0:
-        if -status != signal.SIGKILL:
-            signal.signal(-status, signal.SIG_DFL)
-        signal.raise_signal(-status)
-    # Windows takes its 32-bit status as a signed number.
-    sys.exit(128 - status if status < 0 else status - (status >> 31 << 32))
+    if status >= 0:
+        # Windows takes its 32-bit status as a signed number.
+        sys.exit(struct.unpack("i", struct.pack("I", status))[0])
+    if -status != signal.SIGKILL:
+        signal.signal(-status, signal.SIG_DFL)
+    signal.raise_signal(-status)
+    sys.exit(128 - status)  # a container's first process survives that

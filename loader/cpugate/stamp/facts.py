@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cpugate._frozen import Frozen
 
-PLUGIN_ABI = 1
+PLUGIN_ABI = 2
 CHOOSER_RECORDS = "CPUGATE_CHOOSER"  # how the name of each begins
 
 
@@ -14,6 +14,10 @@ class OperatorRecord(Frozen):
     location: str  # file:line
     problem: str = ""
     text: str = ""  # the whole record, as it stands in the file
+    meaning: str = ""  # the text by which schemas are compared
+    takes: str | None = None  # its parameters' types; None in ABI 1, which has no overloads
+    doc: str = ""
+    overrides: bool = False  # it is declared to come before other sources' definitions
 
 
 class Stamp(Frozen):
@@ -28,4 +32,5 @@ class Stamp(Frozen):
     plugin_abi: int = 0
     operators: tuple[OperatorRecord, ...] = ()
     operator_problems: tuple[str, ...] = ()  # kept apart, so that judging reads no operator
+    optional_operators: tuple[str, ...] = ()  # that some builds lack on purpose
     chooser: tuple[str, ...] = ()  # a chooser's records; `gate.chooser_rows` reads them

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from cpugate.cpu.features import feature_table
 
-TF_VERSION_RECORD, TF_VERSION = "TF_PLAT_STR_VERSION", (1, 0)
-OWN_VERSION_RECORD, OWN_VERSION = "CPUGATE_STAMP_VERSION", (1, 1)
+TF_VERSION_RECORD = "TF_PLAT_STR_VERSION"  # it begins the table of each translation unit
+TF_VERSION = (1, 0)
+OWN_VERSION_RECORD = "CPUGATE_STAMP_VERSION"
+OWN_VERSION = (1, 1)
 GUARDED_RECORD = "CPUGATE_GUARDED"
 NEEDS_RECORD = "CPUGATE_NEEDS"  # features that the compiler has no macro for, as in "mops+cssc"
 
@@ -147,13 +149,20 @@ def tensorflow_list(isa: str) -> list[str]:
 
 def own_list(isa: str) -> list[str]:
     """What we write for `isa`, or for "generic", after TensorFlow's lists."""
-    decided = [*NUMBERS.get(isa, "").split(), *INFORMATION.get(isa, "").split()]
-    decided += [macro for row in feature_table(isa).rows.values() for macro in row.macros.split()]
+    names = set(NUMBERS.get(isa, "").split())
+    names.update(INFORMATION.get(isa, "").split())
+    for row in feature_table(isa).rows.values():
+        names.update(row.macros.split())
     if isa == "generic":
-        decided += [*" ".join(ISA_MACROS.values()).split(), *SYSTEM_MACROS]
-    return sorted(set(decided).difference(tensorflow_list(isa), tensorflow_list("generic")))
+        names.update(SYSTEM_MACROS)
+        for isa_macros in ISA_MACROS.values():
+            names.update(isa_macros.split())
+    return sorted(names.difference(tensorflow_list(isa), tensorflow_list("generic")))
 
 
 def known_macros(isa: str) -> set[str]:
-    lists = (each(name) for each in (tensorflow_list, own_list) for name in (isa, "generic"))
-    return {TF_VERSION_RECORD, OWN_VERSION_RECORD, GUARDED_RECORD}.union(*lists)
+    """The name of every record that a table of `isa` may have."""
+    names = {TF_VERSION_RECORD, OWN_VERSION_RECORD, GUARDED_RECORD}
+    for kind in (isa, "generic"):
+        names.update(tensorflow_list(kind), own_list(kind))
+    return names

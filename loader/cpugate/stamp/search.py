@@ -16,7 +16,7 @@ MAX_RECORDS = 2_000_000
 MAX_TOTAL_BYTES = 64 << 20
 _BYTES_PER_THREAD = 32 << 20
 _MAX_THREADS = 4  # more would only queue for the memory bus
-_BLOCK = 4 * MAX_RECORD_BYTES
+_BLOCK_BYTES = 4 * MAX_RECORD_BYTES
 
 
 def platform_strings(path: str | os.PathLike[str]) -> list[str]:
@@ -42,13 +42,17 @@ def platform_strings(path: str | os.PathLike[str]) -> list[str]:
 def find_records(region: Region) -> list[str]:
     records: list[str] = []
     distinct: dict[bytes, str] = {}  # every translation unit repeats the same few
-    block, block_start, total = b"", 0, 0
+    total = 0
+    # Records lie close together, so one block that is read holds many of them.
+    block = b""
+    block_start = 0
     for offset in _magic_offsets(region):
         start = offset + len(MAGIC)
         end = block.find(b"\0", start - block_start)
         if end < 0:
-            block, block_start = region.peek(start, _BLOCK), start
-            end = (block + b"\0").find(b"\0")
+            block = region.peek(start, _BLOCK_BYTES)
+            block_start = start
+            end = (block + b"\0").find(b"\0")  # the file's end ends a record too
         raw = block[start - block_start : end]
         total += len(raw)
         if len(raw) > MAX_RECORD_BYTES:
@@ -82,10 +86,12 @@ def _magic_offsets(region: Region) -> list[int]:
     else:
         from concurrent.futures import ThreadPoolExecutor
 
-        share = -(-region.size // threads)
+        share = (region.size + threads - 1) // threads
+        found = []
         with ThreadPoolExecutor(threads) as pool:
-            parts = pool.map(search, range(region.start, end, share), [share] * threads)
-            found = [offset for part in parts for offset in part]
+            starts = range(region.start, end, share)
+            for offsets in pool.map(lambda start: search(start, share), starts):
+                found += offsets
     if len(found) > MAX_RECORDS:
         raise FileError(f"it has more than the limit of {MAX_RECORDS} records")
     return [offset - region.start for offset in found]

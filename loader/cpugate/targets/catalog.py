@@ -14,41 +14,54 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def _rows(text: str) -> dict[str, tuple[str, str]]:
+def _read_table(text: str) -> dict[str, tuple[str, str]]:
     """The architecture and all the features of each name in a table of `cpu_tables`."""
-    rows = {arch: (arch, "") for arch in ARCHITECTURES}
+    bases = {arch: (arch, "") for arch in ARCHITECTURES}  # what a row may build on
     for row in text.split(";")[:-1]:
         names, _, definition = row.partition("=")
-        base, *adds = definition.split()
-        arch, inherited = rows[base]
-        rows.update(dict.fromkeys(names.split(), (arch, " ".join([inherited, *adds]))))
-    return {name: row for name, row in rows.items() if name not in ARCHITECTURES}
+        base, *added = definition.split()
+        arch, inherited = bases[base]
+        features = " ".join([inherited, *added])
+        for name in names.split():
+            bases[name] = (arch, features)
+    return {name: row for name, row in bases.items() if name not in ARCHITECTURES}
 
 
-_COMPILERS, _QEMU = _rows(cpu_tables.COMPILERS), _rows(cpu_tables.QEMU)
-_NAMES: dict[str, str] = {}
-for _name in (*LEVELS, *MACHINES, *_COMPILERS, *_QEMU, *ARCHITECTURES):
-    _NAMES.setdefault(name_key(_name), _name)
+def _index_names() -> dict[str, str]:
+    names: dict[str, str] = {}
+    for name in (*LEVELS, *MACHINES, *_COMPILERS, *_QEMU, *ARCHITECTURES):
+        names.setdefault(name_key(name), name)
+    return names
+
+
+_COMPILERS = _read_table(cpu_tables.COMPILERS)
+_QEMU = _read_table(cpu_tables.QEMU)
+_NAMES = _index_names()  # by `name_key`
 
 
 def names() -> list[str]:
-    others = [name for name in _archspec() if name_key(name) not in _NAMES]
-    return [
-        name if name in _QEMU else name.replace("_", "-") for name in (*_NAMES.values(), *others)
-    ]
+    only_in_archspec = [name for name in _archspec() if name_key(name) not in _NAMES]
+    all_names = [*_NAMES.values(), *only_in_archspec]
+    # QEMU's names, such as Opteron_G3, keep the spelling that its users know.
+    return [name if name in _QEMU else name.replace("_", "-") for name in all_names]
 
 
 def find(spelling: str) -> Target | None:
     key = name_key(spelling)
     if key not in _NAMES:
-        cpu = next((cpu for name, cpu in _archspec().items() if name_key(name) == key), None)
-        return cpu and _from_archspec(cpu)
+        return _find_in_archspec(key)
     target = _target(_NAMES[key])
     # QEMU's Icelake-Server lacks some of the chip's features, and only its capitals tell it apart.
-    is_qemus = spelling in _QEMU and not spelling.islower()
-    if is_qemus and not _qemu_model(spelling).features >= target.features:
-        return _qemu_model(spelling)
+    if spelling in _QEMU and not spelling.islower():
+        model = _qemu_model(spelling)
+        if target.features - model.features:
+            return model.replace(features=model.features & target.features)
     return target
+
+
+def chips(arch: str) -> list[Target]:
+    """The CPUs of an architecture that compilers know."""
+    return [_compilers_cpu(name) for name, (own, _) in _COMPILERS.items() if own == arch]
 
 
 def is_virtual(name: str) -> bool:
@@ -73,11 +86,19 @@ def _target(name: str) -> Target:
         parent = bare(name) if model.parent == name else _target(model.parent)
         return extended(parent, name, model.adds).without(model.lacks.split())
     if name in _COMPILERS:
-        arch, features = _COMPILERS[name]
-        target = extended(bare(arch), name, f"{features} {UNDERSTATED.get(name, '')}")
-        overstated = OVERSTATED.get(name.partition(".")[0], "").split()
-        return target.replace(sve_bits=SVE_BITS.get(name, 0)).without(overstated)
-    return _qemu_model(name) if name in _QEMU else bare(name)
+        return _compilers_cpu(name)
+    if name in _QEMU:
+        return _qemu_model(name)
+    return bare(name)
+
+
+def _compilers_cpu(name: str) -> Target:
+    """What compilers say of a CPU, corrected by what its chips really have."""
+    arch, features = _COMPILERS[name]
+    target = extended(bare(arch), name, f"{features} {UNDERSTATED.get(name, '')}")
+    target = target.replace(sve_bits=SVE_BITS.get(name, 0))
+    first_core = name.partition(".")[0]
+    return target.without(OVERSTATED.get(first_core, "").split())
 
 
 def _qemu_model(name: str) -> Target:
@@ -92,11 +113,19 @@ def _archspec() -> dict[str, Any]:
     return {name: cpu for name, cpu in cpus.items() if cpu.family.name in ARCHITECTURES}
 
 
+def _find_in_archspec(key: str) -> Target | None:
+    for name, cpu in _archspec().items():
+        if name_key(name) == key:
+            return _from_archspec(cpu)
+    return None
+
+
 def _from_archspec(cpu: Any) -> Target:
     """A CPU that is newer than our tables. archspec lists only some of what each one has."""
     base = bare(cpu.family.name)
     features = {*cpu.features} & feature_table(base.architecture.isa).rows.keys()
-    for ancestor in filter(None, (find(each.name) for each in cpu.parents)):
-        if ancestor.arch == base.arch:
+    for parent in cpu.parents:
+        ancestor = find(parent.name)
+        if ancestor and ancestor.arch == base.arch:
             features |= ancestor.features
     return extended(base, cpu.name.replace("_", "-"), " ".join(features))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from cpugate.cpu.target import Target
 from cpugate.targets import catalog
 
@@ -19,6 +21,9 @@ _INTEL = {
     "bonnell": "1c 26 27 35 36", "silvermont": "37 4a 4c 4d 5a 5d 75", "goldmont": "5c 5f",
     "goldmont-plus": "7a", "tremont": "86 8a 96 9c", "mic-knl": "57", "knm": "85",
 }
+# Two later generations share one model, and differ in their steppings.
+_SKYLAKE_SERVER = 0x55
+_SKYLAKE_STEPPINGS = {"cooperlake": 10, "cascadelake": 5}
 # AMD's: the family, the first and the last model, and the name. The first row that fits counts.
 _AMD = (
     (0x10, 0x00, 0xFF, "k10"), (0x12, 0x00, 0xFF, "k10"),
@@ -47,18 +52,60 @@ _ARM = {
     0xC0: {0xAC3: "ampere1", 0xAC4: "ampere1a"},
 }
 # fmt: on
+_VECTORS = frozenset(["avx", "avx2", "avx512f"])
 
 
-def x86_chip(vendor: str, family: int, model: int, stepping: int = 0) -> Target | None:
-    """`vendor` is CPUID's, such as "GenuineIntel", or the maker's name."""
-    names: list[str] = []
+def x86_chip(
+    vendor: str, family: int, model: int, stepping: int = 0, listed: frozenset[str] = frozenset()
+) -> Target | None:
+    """`vendor` is CPUID's, such as "GenuineIntel", or the maker's name.
+
+    `listed` are features that the machine is known to have. A hypervisor may report any numbers,
+    so a chip that lacks the machine's vectors is not the one.
+    """
+    name = None
     if "intel" in vendor.lower() and family == 6:
-        names = [name for name, models in _INTEL.items() if f"{model:02x}" in models.split()]
-        if model == 0x55 and stepping >= 5:  # three generations share this model
-            names = ["cooperlake" if stepping >= 10 else "cascadelake"]
+        name = _intel_name(model, stepping)
     elif "amd" in vendor.lower():
-        names = [name for each, low, high, name in _AMD if each == family and low <= model <= high]
-    return catalog.find(names[0]) if names else None
+        name = _amd_name(family, model)
+    if name == "tremont" and "avx512f" in listed:
+        name = "Icelake-Server"  # QEMU's, which has had Tremont's model number from the start
+    chip = catalog.find(name) if name else None
+    return chip if chip and listed & _VECTORS <= chip.features else None
+
+
+def x86_models() -> Iterator[tuple[str, bool, int, int, int]]:
+    """Each chip's name, whether it is Intel's, and the first family, model and stepping it has."""
+    for name, models in _INTEL.items():
+        yield name, True, 6, int(models.split()[0], 16), 0
+    for name, stepping in _SKYLAKE_STEPPINGS.items():
+        yield name, True, 6, _SKYLAKE_SERVER, stepping
+    for family, first_model, _last_model, name in _AMD:
+        yield name, False, family, first_model, 0
+
+
+def _intel_name(model: int, stepping: int) -> str | None:
+    for name, first_stepping in _SKYLAKE_STEPPINGS.items():
+        if model == _SKYLAKE_SERVER and stepping >= first_stepping:
+            return name
+    for name, models in _INTEL.items():
+        if f"{model:02x}" in models.split():
+            return name
+    return None
+
+
+def _amd_name(family: int, model: int) -> str | None:
+    for row_family, first_model, last_model, name in _AMD:
+        if family == row_family and first_model <= model <= last_model:
+            return name
+    return None
+
+
+def aarch64_models() -> Iterator[tuple[str, int, int]]:
+    """Each core's name, implementer and part."""
+    for implementer, parts in _ARM.items():
+        for part, name in parts.items():
+            yield name, implementer, part
 
 
 def aarch64_chip(implementer: int, part: int) -> Target | None:

@@ -1,12 +1,14 @@
 """The instance types of clouds, each as the least that it may run on.
 
-docs/targets.md names the sources. A series maps to the oldest CPU of each maker that it runs on.
+A series maps to the oldest CPU of each maker that it runs on. docs/contributing/machines.md names
+the sources.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from cpugate.cpu.target import Target
 from cpugate.targets import catalog
@@ -48,55 +50,89 @@ _AZURE = {
 }
 # fmt: on
 
-# Each cloud's series, and the form of its names. The groups spell the series.
-_CLOUDS = {
-    "AWS": (_AWS, r"([a-z0-9-]+)\.(?:nano|micro|small|medium|large|\d*xlarge|metal(?:-\d+xl)?)"),
-    "Google Cloud": (
-        _GOOGLE,
-        r"([a-z]\d[ad]?)-(?:micro|small|medium|(?:standard|custom|[a-z]+(?:mem|[cg]pu))-\d[\w-]*)",
-    ),
-    "Azure": (_AZURE, r"(?:standard_)?([abdef])s?\d+(?:-\d+)?([ap]?)[dilmst]*(?:_(v\d))?"),
-}
 # Every server has these, though compilers leave them out of some names.
 _OF_SERVERS = {"x86": "aes", "aarch64": "pmull sha2"}
+# Hypervisors commonly turn these off.
+_COMMONLY_HIDDEN = frozenset(["rtm", "waitpkg", "mwaitx", "mte"])
+
+
+@dataclass(frozen=True)
+class _Cloud:
+    name: str
+    cpus: dict[str, str]  # by the series that run on them
+    pattern: str  # of its instance types; the groups together spell the series
+    example: Callable[[str], str]  # makes the name of an instance type from a series
+
+
+def _azure_example(series: str) -> str:
+    """The series dav5 gives Standard_D2as_v5."""
+    letters, _, version = series.partition("v")
+    name = f"Standard_{letters[0].upper()}2{letters[1:]}s"
+    return f"{name}_v{version}" if version else name
+
+
+_CLOUDS = (
+    _Cloud(
+        "AWS",
+        _AWS,
+        r"([a-z0-9-]+)\.(?:nano|micro|small|medium|large|\d*xlarge|metal(?:-\d+xl)?)",
+        lambda series: f"{series}.large",
+    ),
+    _Cloud(
+        "Google Cloud",
+        _GOOGLE,
+        r"([a-z]\d[ad]?)-(?:micro|small|medium|(?:standard|custom|[a-z]+(?:mem|[cg]pu))-\d[\w-]*)",
+        lambda series: f"{series}-standard-4",
+    ),
+    _Cloud(
+        "Azure",
+        _AZURE,
+        r"(?:standard_)?([abdef])s?\d+(?:-\d+)?([ap]?)[dilmst]*(?:_(v\d))?",
+        _azure_example,
+    ),
+)
 
 
 def instance_type(spelling: str) -> Target | None:
     name = spelling.lower()
-    for table, form in _CLOUDS.values():
-        match = re.fullmatch(form, name)
+    for cloud in _CLOUDS:
+        match = re.fullmatch(cloud.pattern, name)
         # Without its prefix or a version, an Azure name is too easily something else.
-        if match and (table is not _AZURE or "_" in name):
-            wanted = "".join(match.groups(""))
-            for series, cpus in table.items():
-                if wanted in series.split():
-                    return _least(name, cpus)
+        if match is None or (cloud.name == "Azure" and "_" not in name):
+            continue
+        series = "".join(match.groups(default=""))
+        for all_series, cpus in cloud.cpus.items():
+            if series in all_series.split():
+                return _least_of(cpus, name)
     return None
 
 
 def cloud_of(spelling: str) -> str:
     """The cloud whose names have this form, whether or not we know the series."""
-    return next((c for c, (_, form) in _CLOUDS.items() if re.fullmatch(form, spelling.lower())), "")
+    for cloud in _CLOUDS:
+        if re.fullmatch(cloud.pattern, spelling.lower()):
+            return cloud.name
+    return ""
 
 
 def examples() -> Iterator[tuple[str, str, str]]:
     """For each series: its cloud, a name in it, and its CPUs."""
-    for cloud, (table, _) in _CLOUDS.items():
-        for names, cpus in table.items():
-            for series in names.split():
-                yield cloud, _example(cloud, series), cpus
+    for cloud in _CLOUDS:
+        for all_series, cpus in cloud.cpus.items():
+            for series in all_series.split():
+                yield cloud.name, cloud.example(series), cpus
 
 
-def _example(cloud: str, series: str) -> str:
-    if cloud != "Azure":
-        return f"{series}.large" if cloud == "AWS" else f"{series}-standard-4"
-    letters, _, version = series.partition("v")
-    return f"Standard_{letters[0].upper()}2{letters[1:]}s" + f"_v{version}" * bool(version)
+def series_examples() -> Iterator[tuple[str, str, str]]:
+    """For each series: its cloud, the series as the patterns spell it, and a name in it."""
+    for cloud in _CLOUDS:
+        for series in " ".join(cloud.cpus).split():
+            yield cloud.name, series, cloud.example(series)
 
 
-def _least(name: str, cpus: str) -> Target:
-    first, *others = filter(None, map(catalog.find, cpus.split()))
-    shared = first.features.intersection(*(each.features for each in others))
-    # Hypervisors commonly turn RTM off.
-    least = first.replace(features=shared - {"rtm"})
+def _least_of(cpus: str, name: str) -> Target:
+    """A target called `name`, with what all of these CPUs have."""
+    first, *others = [cpu for cpu in map(catalog.find, cpus.split()) if cpu]
+    shared = first.features.intersection(*(cpu.features for cpu in others))
+    least = first.replace(features=shared - _COMMONLY_HIDDEN)
     return extended(least, name, _OF_SERVERS[first.architecture.isa])

@@ -14,17 +14,16 @@ _ABOUT_THE_FOLDER = (".", "readme", "license", "thumbs.db", "desktop.ini")
 
 
 def read_fleet(folder: str) -> list[Target]:
-    machines = [
-        machine
-        for name in _files(folder, "")
-        for machine in read_machines(os.path.join(folder, name), os.path.splitext(name)[0])
-    ]
+    machines = []
+    for name in _files(folder, ""):
+        machines += read_machines(os.path.join(folder, name), os.path.splitext(name)[0])
     if not machines:
         raise ConfigError(f"{folder}: no recorded hosts or descriptions in this folder")
     return machines
 
 
 def _files(folder: str, prefix: str) -> Iterator[str]:
+    """The files below the sub-folder `prefix`, each by its path from `folder`."""
     for name in sorted(os.listdir(os.path.join(folder, prefix))):
         if name.lower().startswith(_ABOUT_THE_FOLDER):
             continue

@@ -41,16 +41,19 @@ def capped(target: Target, cap_name: str, why: str) -> Target:
     cap = resolve_target(cap_name)
     if cap.architecture.isa != target.architecture.isa:
         raise ConfigError(f"{cap.name} is {cap.arch}, and this process is {target.arch}")
-    baseline = target.architecture.baseline.split()
-    return target.without(target.features.difference(cap.features, baseline), why)
+    kept = cap.features | target.architecture.baseline_features
+    return target.without(target.features - kept, why)
 
 
 def _disabled(target: Target, spellings: str, why: str) -> Target:
     table = feature_table(target.architecture.isa)
-    names = [
-        table.named(spelling)
-        for spelling in spellings.replace(",", " ").split()
+    names = []
+    for spelling in spellings.replace(",", " ").split():
         # One setting may serve a mixed fleet, so another architecture's feature is no error.
-        if table.find(spelling) or not any(feature_table(f).find(spelling) for f in ISAS)
-    ]
+        if table.find(spelling) or not _is_feature_of_any_isa(spelling):
+            names.append(table.named(spelling))
     return target.without(names, why)
+
+
+def _is_feature_of_any_isa(spelling: str) -> bool:
+    return any(feature_table(isa).find(spelling) for isa in ISAS)

@@ -31,31 +31,34 @@ _CUSTOMARY = """
     avx512-vbmi amx cooperlake graniterapids neon asimd asimdhp asimddp dotprod i8mm sve sve2
     armv8 armv8-a armv9 armv9-a altivec vsx vsx2 vsx3 power11
 """
-_NUMBERED = [f"armv{v}_{n}" for v in ("8.0", "8.2", "8.6", "9.2") for n in (1, 2, 3)]
+# Several builds for one version of ARM.
+_NUMBERED = """
+    armv8.0_1 armv8.0_2 armv8.0_3 armv8.2_1 armv8.2_2 armv8.2_3 armv8.6_1 armv8.6_2 armv8.6_3
+    armv9.2_1 armv9.2_2 armv9.2_3
+"""
 _DASHED = [f"armv8.{minor}-a" for minor in range(1, 10)]
 
 
 def words(label: str) -> tuple[str, ...]:
+    """The form in which labels are compared: `X86_64-v3` gives ("x86", "64", "v3")."""
     found = label.lower().replace("_", "-").replace(".", "-").split("-")
-    # What follows a plus only tells builds apart: `kvm64+aes` has the label `kvm64`.
-    return tuple([word.partition("+")[0] for word in found] if "+" in label else found)
+    if "+" in label:
+        # What follows a plus only tells builds apart: `kvm64+aes` has the label `kvm64`.
+        found = [word.partition("+")[0] for word in found]
+    return tuple(found)
 
 
-LABELS = frozenset(
-    map(
-        words,
-        (
-            *ARCHITECTURES,
-            *LEVELS,
-            *_CPUS.split(),
-            *_PLAIN.split(),
-            *_CUSTOMARY.split(),
-            *_NUMBERED,
-            *_DASHED,
-            "plain",  # the one build of CPUGATE_TARGETS=plain
-        ),
-    )
+_ALL_LABELS = (
+    *ARCHITECTURES,
+    *LEVELS,
+    *_CPUS.split(),
+    *_PLAIN.split(),
+    *_CUSTOMARY.split(),
+    *_NUMBERED.split(),
+    *_DASHED,
+    "plain",  # the one build of CPUGATE_TARGETS=plain
 )
+LABELS = frozenset(map(words, _ALL_LABELS))
 PLAIN = frozenset(map(words, _PLAIN.split()))
 # These also say what a library does, so `raw_aesni.so` is a build of `raw_aes.so`.
 SUBJECTS = {"aesni": "aes", "shani": "sha"}
@@ -75,10 +78,16 @@ def label_for(target_name: str) -> str:
         from cpugate.targets.named import level_of, named_target
 
         label = f"{level_of(named_target(label))}+{_squeezed(label)}"
-    label += "-32bit" * name.endswith(":32")
+    if name.endswith(":32"):
+        label += "-32bit"
     for change in changes:
         label += f"-no-{change[1:]}" if change[0] == "-" else f"+{_squeezed(change)}"
     return label
+
+
+def target_name_for(label: str) -> str:
+    """The reverse of `label_for`, as far as there is one. The result may name no target."""
+    return label.replace("-no-", ",-").replace("+", ",+")
 
 
 def _squeezed(name: str) -> str:

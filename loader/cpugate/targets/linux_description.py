@@ -33,19 +33,18 @@ _ARMV6_PARTS = (0xB02, 0xB36, 0xB56, 0xB76)
 def linux_machine(fields: Fields) -> Target | None:
     """None if the fields tell no features."""
     stated = _stated_architecture(fields)
-    lists = _flag_lists(fields)
-    isas = {_isa_of(flags) for flags in lists} - {""}
+    lists = [flags for flags in _flag_lists(fields) if _isa_of(flags)]
+    isas = {_isa_of(flags) for flags in lists}
     if len(isas) > 1:
         raise ConfigError("it describes machines of several architectures; give each a file")
+    target: Target | None
     if isas:
-        target = _listed(fields, lists, isas.pop(), stated)
-    elif stated and stated.isa not in ISAS:
+        target = _machine_with_flags(fields, lists, isas.pop(), stated)
+    elif stated and stated.isa not in ISAS:  # we know no features of it
         target = Target("", stated, frozenset())
-    elif power := _power(fields, stated):
-        target = power
     else:
-        return None
-    return target.replace(name="", system=System("linux"))
+        target = _power_machine(fields, stated)
+    return target.replace(name="", system=System("linux")) if target else None
 
 
 def _stated_architecture(fields: Fields) -> Architecture | None:
@@ -54,67 +53,95 @@ def _stated_architecture(fields: Fields) -> Architecture | None:
 
 
 def _flag_lists(fields: Fields) -> list[list[str]]:
+    """The distinct lists of flags. /proc/cpuinfo has one for each processor."""
     texts = [text.lower() for text in fields.every("flags", "features")]
-    # A paste that ends within a list tells nothing of that processor.
-    ends_in_a_list = len(texts) > 1 and fields.pairs[-1][0] in ("flags", "features")
-    if ends_in_a_list and texts[-2].startswith(texts[-1].rstrip(".… ")):
-        texts.pop()
+    if len(texts) > 1:
+        last_key, _value = fields.pairs[-1]
+        is_start_of_previous = texts[-2].startswith(texts[-1].rstrip(".… "))
+        # A paste that ends within a list tells nothing of that processor.
+        if last_key in ("flags", "features") and is_start_of_previous:
+            texts.pop()
     return [re.findall(r"[\w.]*\w", text) for text in dict.fromkeys(texts)]
 
 
 def _isa_of(flags: list[str]) -> str:
-    return next((isa for isa, marks in _MARKS.items() if marks.intersection(flags)), "")
+    for isa, marks in _MARKS.items():
+        if not marks.isdisjoint(flags):
+            return isa
+    return ""
 
 
-def _listed(
+def _machine_with_flags(
     fields: Fields, lists: list[list[str]], isa: str, stated: Architecture | None
 ) -> Target:
-    lists = [flags for flags in lists if _isa_of(flags)]
     if stated and stated.isa == isa:
         architecture = stated
     elif isa == "x86":
-        architecture = ARCHITECTURES["x86_64" if {"lm", "lahf_lm"} & {*lists[0]} else "x86"]
+        has_long_mode = "lm" in lists[0] or "lahf_lm" in lists[0]
+        architecture = ARCHITECTURES["x86_64" if has_long_mode else "x86"]
     else:
         architecture = ARCHITECTURES[isa]
-    version = _arm_version(fields) if isa == "arm" else 0
-    each = [listed_features(architecture, flags, version) for flags in lists]
-    target = Target("", architecture, frozenset.intersection(*each))
-    if unshared := frozenset.union(*each) - target.features:
+    arm_version = _arm_version(fields) if isa == "arm" else 0
+    by_core = [listed_features(architecture, flags, arm_version) for flags in lists]
+    target = Target("", architecture, frozenset.intersection(*by_core))
+    unshared = frozenset.union(*by_core) - target.features
+    if unshared:
         target = target.noting(f"only some of its cores have {_words(unshared)}, so none counts")
-    return target if isa == "arm" else _completed(target, _chips(fields, isa))
+    if isa == "arm":
+        return target
+    chips = [_x86_chip(fields, target.features)] if isa == "x86" else _aarch64_chips(fields)
+    return _completed(target, chips)
 
 
-def listed_features(architecture: Architecture, flags: list[str], version: int) -> frozenset[str]:
-    """What a process would detect where the kernel lists these flags."""
+def listed_features(
+    architecture: Architecture, flags: list[str], arm_version: int
+) -> frozenset[str]:
+    """What a process would detect where the kernel lists these flags.
+
+    Each flag is turned back into its bit, since one bit may stand for several of our features.
+    """
     table = feature_table(architecture.isa)
-    words = {"arm": up_to(version)}
-    for name in filter(None, map(table.find, flags)):
-        word, bit = table.rows[name].reported.split()[0].split(":")
-        words[word] = words.get(word, 0) | 1 << int(bit)
+    words = {"arm": up_to(arm_version)}
+    for name in table.find_all(flags):
+        word, bit = table.rows[name].places[0]
+        words[word] = words.get(word, 0) | (1 << bit)
     return table.usable(reported_features(architecture, words))
 
 
 def _arm_version(fields: Fields) -> int:
     if fields.number("cpu part") in _ARMV6_PARTS:
         return 6
-    texts = " ".join(fields.every("architecture", "model name", "processor"))
-    stated = re.findall(r"(?:armv|\(v)([5-9])", texts.lower())
-    stated += re.findall("^[5-9]", fields.first("cpu architecture"))
-    if not stated:
-        flags = fields.first("flags", "features").split()
-        return 7 if "vfpv3" in flags else 6 if "vfp" in flags else 5
-    return int(stated[0])
+    names = " ".join(fields.every("architecture", "model name", "processor")).lower()
+    stated = re.search(r"(?:armv|\(v)([5-9])", names)  # as in "ARMv7 Processor rev 4 (v7l)"
+    stated = stated or re.match("([5-9])", fields.first("cpu architecture"))
+    if stated:
+        return int(stated[1])
+    flags = fields.first("flags", "features").split()
+    if "vfpv3" in flags:
+        return 7
+    return 6 if "vfp" in flags else 5
 
 
-def _chips(fields: Fields, isa: str) -> list[Target | None]:
-    """The named CPU of each kind of core."""
-    if isa == "x86":
-        vendor = fields.first("vendor_id", "vendor id")
-        return [x86_chip(vendor, *map(fields.number, ("cpu family", "model", "stepping")))]
-    numbers = (map(number_in, fields.every(key)) for key in ("cpu implementer", "cpu part"))
-    chips = [aarch64_chip(*pair) for pair in set(zip(*numbers, strict=False))]
-    named = map(catalog.find, set(fields.every("model name")))
-    return chips or [chip if chip and chip.arch == "aarch64" else None for chip in named]
+def _x86_chip(fields: Fields, listed: frozenset[str]) -> Target | None:
+    return x86_chip(
+        fields.first("vendor_id", "vendor id"),
+        fields.number("cpu family"),
+        fields.number("model"),
+        fields.number("stepping"),
+        listed,
+    )
+
+
+def _aarch64_chips(fields: Fields) -> list[Target | None]:
+    """The named CPU of each kind of core; None for a kind that we don't know."""
+    implementers = map(number_in, fields.every("cpu implementer"))
+    parts = map(number_in, fields.every("cpu part"))
+    kinds = set(zip(implementers, parts, strict=False))
+    if kinds:
+        return [aarch64_chip(implementer, part) for implementer, part in kinds]
+    # lscpu has names in place of the numbers.
+    chips = [catalog.find(name) for name in set(fields.every("model name"))]
+    return [chip if chip and chip.arch == "aarch64" else None for chip in chips]
 
 
 def _completed(target: Target, chips: list[Target | None]) -> Target:
@@ -126,8 +153,9 @@ def _completed(target: Target, chips: list[Target | None]) -> Target:
         )
         return with_sve_width(target, 0)
     name = known[0].name
+    expected = frozenset.intersection(*(chip.build_features for chip in known))
     # Most kernels turn RTM off, and all that might list it have a name for it.
-    absent = frozenset.intersection(*(chip.features for chip in known)) - target.features - {"rtm"}
+    absent = expected - target.features - {"rtm"}
     if absent and target.architecture.isa == "x86" and absent <= _UNLISTED_X86:
         target = target.replace(features=target.features | absent)
         target = target.noting(f"its kernel has no flags for {_words(absent)}; {name} has them")
@@ -147,23 +175,33 @@ def with_sve_width(target: Target, bits: int) -> Target:
     return target.replace(sve_bits=bits)
 
 
-def _power(fields: Fields, stated: Architecture | None) -> Target | None:
+def _power_machine(fields: Fields, stated: Architecture | None) -> Target | None:
     """POWER has no flags, only a name: "POWER9 (architected), altivec supported"."""
     text = fields.first("cpu", "model name").lower()
-    match = re.match(r"(power\d+)|ppc(970)|(74[05])\d", text)
-    cpu = match and catalog.find(match[1] or match[2] or "7400")
-    if not cpu:
+    cpu = _power_cpu(text)
+    if cpu is None:
         return None
     if "altivec" not in text and "," in text:
         cpu = cpu.without(["altivec"])
     if stated:
         return cpu.replace(architecture=stated)
-    if "arch_2_07" not in cpu.features:
+    if "arch_2_07" not in cpu.features:  # before POWER8, Linux was big-endian
         return cpu
     return cpu.replace(architecture=ARCHITECTURES["ppc64le"]).noting(
         "/proc/cpuinfo does not tell POWER's byte order, and little-endian is assumed; "
         "`lscpu` tells it"
     )
+
+
+def _power_cpu(text: str) -> Target | None:
+    generation = re.match(r"power\d+", text)
+    if generation:
+        return catalog.find(generation[0])
+    if text.startswith("ppc970"):
+        return catalog.find("970")
+    if re.match(r"74[05]\d", text):  # the G4
+        return catalog.find("7400")
+    return None
 
 
 def _words(features: frozenset[str]) -> str:

@@ -1,19 +1,31 @@
 """Named CPUs that no compiler defines, and where real chips differ from what compilers say."""
 
-from cpugate.cpu.arm_features import AARCH64_VERSIONS, aarch64_version_features
+from cpugate.cpu.arm_features import (
+    AARCH64_VERSIONS,
+    aarch64_version_features,
+    aarch64_version_on_request,
+)
 from cpugate.targets.models import Model
 
 _CRYPTO = "pmull sha2"  # with their prerequisites, aes and sha1
 
+
+def _aarch64_versions() -> list[Model]:
+    """armv8.1a and its successors. The first version, armv8a, is a level."""
+    models = []
+    for major, minor in AARCH64_VERSIONS[1:]:
+        features = aarch64_version_features(major, minor) + aarch64_version_on_request(major, minor)
+        models.append(Model(f"armv{major}.{minor}a", "armv8a", " ".join(features)))
+    return models
+
+
+# The columns are the name, the parent, the features added to it, and the compilers' flags.
 # fmt: off
 MACHINES = {row.name: row for row in (
     # archspec's names.
     Model("icelake",        "icelake-client", "", "-march=icelake-client"),
     Model("thunderx2",      "thunderx2t99"),
-    *(
-        Model(f"armv{major}.{minor}a", "armv8a", " ".join(aarch64_version_features(major, minor)))
-        for major, minor in AARCH64_VERSIONS[1:]
-    ),
+    *_aarch64_versions(),
 
     # Parts that were sold with less than their core's name means: mostly Pentiums and Celerons.
     Model("penryn-celeron",      "penryn", lacks="sse4_1"),
@@ -38,7 +50,7 @@ MACHINES = {row.name: row for row in (
     Model("graviton2",      "neoverse-n1", _CRYPTO),
     Model("graviton3",      "neoverse-v1", f"{_CRYPTO} sha3 sha512 sm3 sm4"),
     Model("graviton3e",     "graviton3"),
-    Model("graviton4",      "neoverse-v2", f"{_CRYPTO} sha3 sha512 sveaes svesha3"),
+    Model("graviton4",      "neoverse-v2", f"{_CRYPTO} sha3 sha512 sveaes svesha3", lacks="mte"),
     Model("ampere-altra",   "neoverse-n1", _CRYPTO),
 
     # gcc needs to be told these cores' floating-point units.
@@ -73,7 +85,7 @@ MACHINES = {row.name: row for row in (
 # "cortex-a72.cortex-a53", goes by its first core.
 OVERSTATED = {
     # clang assumes the cryptographic extension, which is the chip maker's option.
-    **dict.fromkeys((f"cortex-a{n}" for n in (32, 34, 35, 53, 57, 72, 73)), "aes sha1"),
+    **{f"cortex-a{number}": "aes sha1" for number in (32, 34, 35, 53, 57, 72, 73)},
     "a64fx": "aes",
     "btver1": "xsave",
     **dict.fromkeys(("pwr3", "pwr4", "pwr5", "pwr5x"), "altivec"),

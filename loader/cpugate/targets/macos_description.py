@@ -6,16 +6,21 @@ from cpugate.cpu.architectures import ARCHITECTURES
 from cpugate.cpu.detect import macos_words, reported_features
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
+from cpugate.targets.chips import x86_chip
+from cpugate.targets.named import named_target
 from cpugate.targets.pasted import Fields
 from cpugate.targets.systems import describe_system
+from cpugate.targets.untold import with_likely_on_request
 
-_X86_LISTS = [f"machdep.cpu.{name}" for name in ("features", "leaf7_features", "extfeatures")]
+_MAIN_LIST = "machdep.cpu.features"
+# The other lists, each with the leaf of CPUID that it shows.
+_LEAVES = {"machdep.cpu.leaf7_features": "7.", "machdep.cpu.extfeatures": "80000001."}
 _X86_SPELLINGS = {"AVX1.0": "avx", "CLFSOPT": "clflushopt"}
 
 
 def macos_machine(fields: Fields) -> Target | None:
     """None if the fields tell no features."""
-    if fields.first(_X86_LISTS[0]):
+    if fields.first(_MAIN_LIST):
         target = _intel(fields)
     elif any(key.startswith("hw.optional.arm") and value == "1" for key, value in fields.pairs):
         target = _apple_silicon(fields)
@@ -26,16 +31,32 @@ def macos_machine(fields: Fields) -> Target | None:
 
 
 def _intel(fields: Fields) -> Target:
-    table, architecture = feature_table("x86"), ARCHITECTURES["x86_64"]
-    flags = " ".join(fields.every(*_X86_LISTS)).upper().split()
-    listed = filter(None, (table.find(_X86_SPELLINGS.get(flag, flag)) for flag in flags))
-    target = Target("", architecture, table.usable([*listed, *architecture.baseline.split()]))
+    architecture = ARCHITECTURES["x86_64"]
+    table = feature_table("x86")
+    flags = " ".join(fields.every(_MAIN_LIST, *_LEAVES)).upper().split()
+    listed = table.find_all(_X86_SPELLINGS.get(flag, flag) for flag in flags)
+    target = Target("", architecture, table.usable(architecture.baseline_features.union(listed)))
+    target = with_likely_on_request(target)  # the lists name few of those
     if fields.number("sysctl.proc_translated") == 1:
         return target.noting("it was saved under Rosetta, and describes that emulator")
-    for key in _X86_LISTS:
-        if not fields.first(key) and ("f16c" in target.features or key.endswith("extfeatures")):
-            target = target.noting(f"it lacks {key}, whose features count as absent")
+    chip = _likeliest_chip(fields, target.features)
+    for key, leaf in _LEAVES.items():
+        of_leaf = {name for name in chip.features if table.rows[name].places[0][0].startswith(leaf)}
+        uncovered = table.usable(target.features | of_leaf) - target.features
+        if uncovered and not fields.first(key):
+            target = target.replace(features=target.features | uncovered)
+            target = target.noting(f"it lacks {key}, whose features are taken from {chip.name}")
     return target
+
+
+def _likeliest_chip(fields: Fields, listed: frozenset[str]) -> Target:
+    """By its model, or else the oldest of Apple's Intel CPUs that has what is listed."""
+    family = fields.number("machdep.cpu.family")
+    model = fields.number("machdep.cpu.model")
+    chip = x86_chip("Intel", family, model, listed=listed)
+    if chip and ("fma" in chip.features) == ("fma" in listed):
+        return chip
+    return named_target("haswell" if "fma" in listed else "core2")
 
 
 def _apple_silicon(fields: Fields) -> Target:

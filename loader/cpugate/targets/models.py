@@ -87,11 +87,13 @@ def name_key(name: str) -> str:
 
 
 def bare(arch: str) -> Target:
+    """An architecture as a target, with only what all of its CPUs have."""
     architecture = ARCHITECTURES[arch]
-    return Target(arch.replace("_", "-"), architecture, frozenset(architecture.baseline.split()))
+    return Target(arch.replace("_", "-"), architecture, architecture.baseline_features)
 
 
 def extended(parent: Target, name: str, adds: str) -> Target:
+    """`parent` under another name, with the features that `adds` lists."""
     return parent.adding(adds.split()).replace(name=name)
 
 

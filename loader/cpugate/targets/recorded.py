@@ -10,7 +10,9 @@ from cpugate.cpu.target import Target
 from cpugate.errors import ConfigError, unknown_name
 from cpugate.targets.systems import describe_system
 
-VERSION = 1
+VERSION = 2
+# It has the same keys, but says nothing of the features that compilers use only on request.
+_FIRST_VERSION = 1
 _FIELDS: dict[str, type] = {
     "version": int,
     "arch": str,
@@ -49,26 +51,32 @@ def from_record(document: dict[str, Any]) -> Target:
     table = feature_table(architecture.isa)
     features = [table.named(str(feature)) for feature in fields["features"]]
     withheld = fields.get("withheld", {})
-    return Target(
-        "",
-        architecture,
-        table.usable([*features, *architecture.baseline.split()]),
-        fields.get("sve_bits", 0),
-        describe_system(
-            fields.get("os", "").strip(),
-            fields.get("libc", ""),
-            fields.get("page_size", 0),
-            fields.get("float_abi", "").strip(),
-        ),
-        tuple((table.named(feature), str(why)) for feature, why in withheld.items()),
+    system = describe_system(
+        os=fields.get("os", "").strip(),
+        libc=fields.get("libc", ""),
+        page_size=fields.get("page_size", 0),
+        float_abi=fields.get("float_abi", "").strip(),
     )
+    target = Target(
+        name="",
+        architecture=architecture,
+        features=table.usable(architecture.baseline_features.union(features)),
+        sve_bits=fields.get("sve_bits", 0),
+        system=system,
+        withheld=tuple((table.named(feature), str(why)) for feature, why in withheld.items()),
+    )
+    if fields.get("version", _FIRST_VERSION) == _FIRST_VERSION:
+        from cpugate.targets.untold import with_likely_on_request
+
+        return with_likely_on_request(target)
+    return target
 
 
 def _checked_fields(document: dict[str, Any]) -> dict[str, Any]:
     fields = {key.lower(): value for key, value in document.items() if value is not None}
-    if fields.get("version", VERSION) != VERSION:
+    if fields.get("version", VERSION) not in (_FIRST_VERSION, VERSION):
         raise ConfigError(
-            f"its version is {fields['version']!r}, and this cpugate reads version {VERSION}"
+            f"its version is {fields['version']!r}, and this cpugate reads up to version {VERSION}"
         )
     for key, value in fields.items():
         if key not in _FIELDS:

@@ -1,4 +1,8 @@
-"""Types, and the operator schemas made of them."""
+"""Types, and the operator schemas made of them.
+
+Pickles from releases 0.1 and 0.2 name the classes in `base`, `compound`, `quantised` and `schema`,
+and fill in their `__dict__`. So those modules keep their names; tests/stored holds them to it.
+"""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,16 +39,17 @@ __all__ = [
     "parse_schema",
 ]
 
+# Cheapest first: most schemas need no compound type, and should not pay for importing them.
+_HOMES = ("base", "schema", "parser", "compound", "quantised")
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Each name is imported at its first use: most schemas need no compound type."""
-        for home in (
-            ("base", "schema", "parser", "compound", "quantised") if name in __all__ else ()
-        ):
-            found = vars(__import__(f"cpugate.types.{home}", fromlist=[name]))
-            if name in found:
-                return globals().setdefault(name, found[name])
+        if name in __all__:
+            for home in _HOMES:
+                module = __import__(f"cpugate.types.{home}", fromlist=[name])
+                if hasattr(module, name):
+                    return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'cpugate.types' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -8,12 +8,28 @@ from cpugate.errors import SchemaError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, TypeVar
+
+    Definition = TypeVar("Definition")
 
 MAX_SIZE = 1 << 31  # of one type, in bytes
 
 
-class Type(Frozen):
+def public(definition: Definition) -> Definition:
+    """Have pickles name this class or function as `cpugate.types.NAME`, wherever it is defined."""
+    definition.__module__ = "cpugate.types"
+    return definition
+
+
+class Value(Frozen):
+    """It is pickled as a call of its constructor, so that a pickle holds nothing private."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._values()
+
+
+@public
+class Type(Value):
     """An immutable, hashable type. `str()` gives the one text that parses back to it."""
 
     is_tensor = False
@@ -57,28 +73,36 @@ class Type(Frozen):
         return f"<type {self}>"
 
 
-# The name, the bytes, and the letter of Python's buffer formats.
+# By name: the size in bytes, NumPy's letter, which up to f64 is the `struct` module's too, and
+# NumPy's name.
 _PRIMITIVES = {
-    "u1": (1, "?"),
-    "i8": (1, "b"),
-    "i16": (2, "h"),
-    "i32": (4, "i"),
-    "i64": (8, "q"),
-    "u8": (1, "B"),
-    "u16": (2, "H"),
-    "u32": (4, "I"),
-    "u64": (8, "Q"),
-    "f16": (2, "e"),
-    "f32": (4, "f"),
-    "f64": (8, "d"),
+    "u1": (1, "?", "bool"),
+    "i8": (1, "b", "int8"),
+    "i16": (2, "h", "int16"),
+    "i32": (4, "i", "int32"),
+    "i64": (8, "q", "int64"),
+    "u8": (1, "B", "uint8"),
+    "u16": (2, "H", "uint16"),
+    "u32": (4, "I", "uint32"),
+    "u64": (8, "Q", "uint64"),
+    "f16": (2, "e", "float16"),
+    "f32": (4, "f", "float32"),
+    "f64": (8, "d", "float64"),
+    "bf16": (2, "E", "bfloat16"),
+    "c64": (8, "F", "complex64"),
+    "c128": (16, "D", "complex128"),
 }
 PRIMITIVE_NAMES = tuple(_PRIMITIVES)
 
 
 def integer_range(bits: int, signed: bool) -> range:
-    return range(-(1 << bits - 1), 1 << bits - 1) if signed else range(1 << bits)
+    if signed:
+        half = 1 << (bits - 1)
+        return range(-half, half)
+    return range(1 << bits)
 
 
+@public
 class Primitive(Type):
     name: str
 
@@ -92,7 +116,7 @@ class Primitive(Type):
 
     @property
     def alignment(self) -> int:
-        return min(self.size, _native.WIDEST_ALIGNMENT)
+        return min(real_part(self).size, _native.WIDEST_ALIGNMENT)
 
     @property
     def format(self) -> str:
@@ -100,11 +124,19 @@ class Primitive(Type):
 
     @property
     def bits(self) -> int:
-        return int(self.name[1:])
+        return 1 if self.name == "u1" else 8 * self.size
 
     @property
     def is_float(self) -> bool:
-        return self.name[0] == "f"
+        return self.name in ("f16", "f32", "f64", "bf16")
+
+    @property
+    def is_complex(self) -> bool:
+        return self.name[0] == "c"
+
+    @property
+    def is_integer(self) -> bool:
+        return self.name[0] in "iu"
 
     @property
     def range(self) -> range:
@@ -115,33 +147,50 @@ class Primitive(Type):
     def dtype(self) -> Any:
         import numpy
 
-        return numpy.dtype(self.format)
+        if self.name != "bf16":
+            return numpy.dtype(self.format)
+        try:
+            import ml_dtypes
+        except ImportError:
+            raise SchemaError("NumPy has no bf16 of its own: pip install ml_dtypes") from None
+        return numpy.dtype(ml_dtypes.bfloat16)
 
     def __str__(self) -> str:
         return self.name
 
 
-class Constant(Frozen):
+def long_name(primitive: Primitive) -> str:
+    """As NumPy and PyTorch spell it: `float32` for `f32`."""
+    return _PRIMITIVES[primitive.name][2]
+
+
+def real_part(primitive: Primitive) -> Primitive:
+    return Primitive(f"f{primitive.bits // 2}") if primitive.is_complex else primitive
+
+
+@public
+class Constant(Value):
     """A primitive type and a value of it. A float is rounded to its type."""
 
     type: Primitive
-    value: int | float
+    value: int | float | complex
 
     def _validate(self) -> None:
-        import struct
-
-        layout, value = "=" + self.type.format, self.value
         try:
-            if not self.type.is_float and (
-                isinstance(value, float) or int(value) not in self.type.range
-            ):
-                raise OverflowError
-            self.__dict__["value"] = struct.unpack(layout, struct.pack(layout, value))[0]
-        except (OverflowError, TypeError, ValueError, struct.error):
-            raise SchemaError(f"{value!r} is no value of {self.type}") from None
+            self.__dict__["value"] = _as_stored(self.type, self.value)
+        except (OverflowError, TypeError, ValueError):
+            raise SchemaError(f"{self.value!r} is no value of {self.type}") from None
 
     @property
     def literal(self) -> str:
+        """The shortest text that gives this value."""
+        if isinstance(self.value, complex):
+            real = _shortest(real_part(self.type), self.value.real)
+            imaginary = _shortest(real_part(self.type), self.value.imag)
+            sign = "" if imaginary.startswith("-") else "+"
+            return f"{real}{sign}{imaginary}j"
+        if isinstance(self.value, float):
+            return _shortest(self.type, self.value)
         return str(self.value).lower()
 
     # Compared as text, so that NaN equals itself and 0.0 differs from -0.0.
@@ -153,6 +202,39 @@ class Constant(Frozen):
 
     def __str__(self) -> str:
         return f"{self.type}({self.literal})"
+
+
+def _as_stored(primitive: Primitive, value: Any) -> Any:
+    """The round trip through bytes rounds a float, and turns a u1 into a bool."""
+    import struct
+
+    if primitive.is_complex:
+        part = real_part(primitive)
+        number = complex(value) if isinstance(value, int) else value
+        if not isinstance(number, float | complex):
+            raise TypeError
+        return complex(_as_stored(part, number.real), _as_stored(part, number.imag))
+    if primitive.name == "bf16":
+        return _native.round_to_bfloat16(value)
+    if primitive.is_integer and (isinstance(value, float) or int(value) not in primitive.range):
+        raise OverflowError
+    layout = "=" + primitive.format
+    try:
+        return struct.unpack(layout, struct.pack(layout, value))[0]
+    except struct.error:
+        raise TypeError from None
+
+
+def _shortest(primitive: Primitive, value: float) -> str:
+    """`1e-5` for the f32 that is nearest to that, and not `9.999999747378752e-06`."""
+    for digits in range(1, 18):
+        candidate = float(f"{value:.{digits}g}")
+        try:
+            if _as_stored(primitive, candidate) == value:
+                break
+        except OverflowError:
+            continue  # the largest value has been rounded up
+    return repr(candidate).replace("e-0", "e-")
 
 
 def require_distinct(names: list[str], owner: str) -> None:

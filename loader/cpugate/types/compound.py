@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from cpugate import _native
-from cpugate._frozen import Frozen
 from cpugate.errors import SchemaError
 from cpugate.types.base import (
     MAX_SIZE,
+    Primitive,
     Type,
+    Value,
+    public,
     require_addressable,
     require_distinct,
     require_element,
@@ -18,7 +20,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-class Field(Frozen):
+@public
+class Field(Value):
     """A named member of a struct or a bit struct."""
 
     name: str
@@ -37,10 +40,17 @@ def _require_sane_size(size: int) -> None:
         raise SchemaError(f"a type has at most {MAX_SIZE} bytes")
 
 
+def _require_no_bfloat16(field: Field) -> None:
+    element = field.type.element if isinstance(field.type, Tensor) else field.type
+    if element == Primitive("bf16"):
+        raise SchemaError(f"no NumPy record can lend a bf16: make {field.name!r} a u16 of its bits")
+
+
 def _round_up(offset: int, alignment: int) -> int:
-    return -(-offset // alignment) * alignment
+    return (offset + alignment - 1) // alignment * alignment
 
 
+@public
 class Pointer(Type):
     """An address. With `to_bits`, an address and a bit offset from it."""
 
@@ -70,14 +80,18 @@ class Pointer(Type):
         import numpy
 
         word = numpy.uintp
-        fields = [("address", word), ("bit", word)]
-        return numpy.dtype(fields, align=True) if self.to_bits else numpy.dtype(word)
+        if self.to_bits:
+            return numpy.dtype([("address", word), ("bit", word)], align=True)
+        return numpy.dtype(word)
 
     def __str__(self) -> str:
-        pointee = f"({self.pointee})" if isinstance(self.pointee, Tensor) else self.pointee
-        return f"{'^' if self.to_bits else '*'}{pointee}"
+        mark = "^" if self.to_bits else "*"
+        if isinstance(self.pointee, Tensor):  # `*f32[4]` would be four pointers
+            return f"{mark}({self.pointee})"
+        return f"{mark}{self.pointee}"
 
 
+@public
 class Tensor(Type):
     element: Type
     shape: tuple[int, ...]
@@ -127,7 +141,8 @@ class Tensor(Type):
         return numpy.dtype((self.element.dtype, self.shape))
 
     def offset(self, *path: int) -> int:
-        offset, stride = 0, self.size
+        offset = 0
+        stride = self.size
         for index, extent in zip(path, self.shape, strict=False):
             if not 0 <= index < extent:
                 raise SchemaError(f"{self} has no element {index} in a dimension of {extent}")
@@ -139,6 +154,7 @@ class Tensor(Type):
         return f"{self.element}[{', '.join(map(str, self.shape))}]"
 
 
+@public
 class Struct(Type):
     fields: tuple[Field, ...]
 
@@ -147,14 +163,19 @@ class Struct(Type):
         if not fields:
             raise SchemaError("a struct has at least one member")
         require_distinct([field.name for field in fields], "a struct")
-        offsets, end = [], 0
+        offsets = []
+        end = 0
         for field in fields:
             require_addressable(field.type)
-            offsets.append(_round_up(end, field.type.alignment))
-            end = offsets[-1] + field.type.size
+            _require_no_bfloat16(field)
+            offset = _round_up(end, field.type.alignment)
+            offsets.append(offset)
+            end = offset + field.type.size
         alignment = max(field.type.alignment for field in fields)
+        size = _round_up(end, alignment)
+        self.__dict__["fields"] = fields
         # Cache the layout, or nested structs would be laid out again at every level.
-        self.__dict__.update(fields=fields, _layout=(offsets, _round_up(end, alignment), alignment))
+        self.__dict__["_layout"] = (offsets, size, alignment)
         _require_sane_size(self.size)
 
     @property

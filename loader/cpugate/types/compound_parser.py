@@ -66,7 +66,7 @@ class _Rules:
     def _quantised_integer(self, word: str) -> QuantInt:
         if word[:2] not in ("qi", "qu") or not is_count(word[2:]):
             raise SchemaError(f"expected a quantised integer such as qi5, found {word[:40]!r}")
-        return QuantInt(int(word[2:]), word[1] == "i")
+        return QuantInt(bits=int(word[2:]), signed=word.startswith("qi"))
 
     def _keyed_integer(self, key: str) -> QuantInt:
         self.text.expect(key, "=")
@@ -77,10 +77,12 @@ class _Rules:
         self.text.expect("c", "=")
         compute = self.text.primitive()
         self.text.expect("s", "=")
-        return QuantFixed(digits, compute, Constant(Primitive("f64"), self.text.number()).value)
+        scale = Constant(Primitive("f64"), self.text.number())
+        return QuantFixed(digits, compute, scale.value.real)
 
     def _float(self) -> QuantFloat:
-        digits, exponent = self._keyed_integer("d"), self._keyed_integer("e")
+        digits = self._keyed_integer("d")
+        exponent = self._keyed_integer("e")
         self.text.expect("c", "=")
         return QuantFloat(digits, exponent, self.text.primitive())
 
@@ -92,8 +94,10 @@ class _Rules:
             self.text.expect(")")
             times = self.text.advance()
         else:
+            # `qi4x8` is one token, and `qi4 x8` is two.
             head, mark, tail = self.text.advance().partition("x")
-            element, times = self._quantised_integer(head), mark + tail or self.text.advance()
+            element = self._quantised_integer(head)
+            times = mark + tail if mark else self.text.advance()
         if times[:1] != "x" or not is_count(times[1:]):
             raise SchemaError(f"expected a count after {element}, as in qa(qi4x8 p=u32)")
         count = int(times[1:])
@@ -104,9 +108,9 @@ class _Rules:
         return BitStruct(self._physical(sum(map(member_width, members))), members)
 
     def _bit_member(self) -> Field | SharedExponent:
-        return (
-            SharedExponent(self._braced_fields()) if self.text.accept("shared") else self._field()
-        )
+        if self.text.accept("shared"):
+            return SharedExponent(self._braced_fields())
+        return self._field()
 
     def _physical(self, bits: int) -> Primitive:
         """The type after `p=`. If omitted, as in Taichi's notation, the smallest that fits."""
@@ -114,7 +118,10 @@ class _Rules:
             self.text.expect("=")
             physical: Primitive = self.text.primitive()
             return physical
-        return Primitive(f"u{next((size for size in (8, 16, 32) if bits <= size), 64)}")
+        for size in (8, 16, 32):
+            if bits <= size:
+                return Primitive(f"u{size}")
+        return Primitive("u64")
 
 
 _WITH_ARGUMENTS: dict[str, Callable[[_Rules], Type]] = {

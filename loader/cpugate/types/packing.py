@@ -13,6 +13,8 @@ from cpugate.errors import ArgumentError
 
 _FRACTION = 23  # bits of an f32
 _FRACTION_MASK = (1 << _FRACTION) - 1
+_SIGN_BIT = 31
+_LARGEST_FINITE_EXPONENT = 254
 
 
 class FloatLayout(NamedTuple):
@@ -24,8 +26,12 @@ class FloatLayout(NamedTuple):
     signed: bool
 
     @property
+    def sign_bits(self) -> int:
+        return 1 if self.signed else 0
+
+    @property
     def digit_bits(self) -> int:
-        return self.fraction_bits + self.signed
+        return self.fraction_bits + self.sign_bits
 
 
 def encode_integers(values: Any, bits: int, word: str) -> Any:
@@ -106,13 +112,16 @@ def _finite(values: Any, dtype: Any, name: str) -> Any:
 
 def columns(values: Any, names: list[str], name: str) -> dict[str, Any]:
     """The array of each member of the bit struct `name`, all of one shape."""
-    given = values if isinstance(values, Mapping) else getattr(values, "dtype", None)
-    given = getattr(given, "names", given)
+    if isinstance(values, Mapping):
+        given: Any = values.keys()
+    else:  # a structured array has its members' names in its dtype
+        given = getattr(getattr(values, "dtype", None), "names", None)
     if given is not None and set(given) == set(names):
-        values = [values[name] for name in names]
+        values = [values[member] for member in names]
     if not isinstance(values, Sequence) or len(values) != len(names):
         raise ArgumentError(f"{name} is packed from its members: {', '.join(names)}")
-    return dict(zip(names, np.broadcast_arrays(*map(_plain_array, values)), strict=True))
+    arrays = np.broadcast_arrays(*map(_plain_array, values))
+    return dict(zip(names, arrays, strict=True))
 
 
 def scaled(values: Any, scale: float, dtype: Any, name: str) -> Any:
@@ -124,7 +133,13 @@ def scaled(values: Any, scale: float, dtype: Any, name: str) -> Any:
 
 
 def _exponent_offset(kind: FloatLayout) -> int:
-    return 128 - (1 << kind.exponent_bits - 1)
+    """An f32's stored exponent, less this float's for the same value."""
+    return 128 - (1 << (kind.exponent_bits - 1))
+
+
+def _half_unit(dropped: Any) -> Any:
+    """Added before `dropped` low bits are shifted out, it rounds to nearest."""
+    return (1 << dropped) >> 1
 
 
 def _magnitude_and_sign(kind: FloatLayout, values: Any) -> tuple[Any, Any]:
@@ -132,12 +147,17 @@ def _magnitude_and_sign(kind: FloatLayout, values: Any) -> tuple[Any, Any]:
     if not kind.signed and (array < 0).any():
         raise ArgumentError(f"{kind.name} is unsigned, and a value is negative")
     bits = array.view(np.uint32).astype(np.int64)
-    return bits & _mask(31), (bits >> 31) * kind.signed
+    magnitude = bits & _mask(_SIGN_BIT)
+    # An unsigned type takes -0.0, and has no room for its sign.
+    sign = (bits >> _SIGN_BIT) & _mask(kind.sign_bits)
+    return magnitude, sign
 
 
 def _stored_exponent(kind: FloatLayout, f32_exponent: Any) -> Any:
     exponent = np.maximum(f32_exponent - _exponent_offset(kind), 0)
-    if (exponent > _mask(kind.exponent_bits)).any() or (f32_exponent > 254).any():
+    if (exponent > _mask(kind.exponent_bits)).any() or (
+        f32_exponent > _LARGEST_FINITE_EXPONENT
+    ).any():
         raise ArgumentError(f"a value is too large for the exponent of {kind.name}")
     return exponent
 
@@ -145,53 +165,61 @@ def _stored_exponent(kind: FloatLayout, f32_exponent: Any) -> Any:
 def encode_floats(kind: FloatLayout, values: Any) -> Any:
     magnitude, sign = _magnitude_and_sign(kind, values)
     dropped = _FRACTION - kind.fraction_bits
-    magnitude = magnitude + (1 << dropped >> 1)
-    exponent = _stored_exponent(kind, magnitude >> _FRACTION)
-    digits = (magnitude & _FRACTION_MASK) >> dropped | sign << kind.fraction_bits
-    return np.where(exponent > 0, exponent | digits << kind.exponent_bits, 0)
+    rounded = magnitude + _half_unit(dropped)  # a carry rightly goes on into the exponent
+    exponent = _stored_exponent(kind, rounded >> _FRACTION)
+    fraction = (rounded & _FRACTION_MASK) >> dropped
+    digits = fraction | (sign << kind.fraction_bits)
+    patterns = exponent | (digits << kind.exponent_bits)
+    return np.where(exponent > 0, patterns, 0)  # what is too small becomes zero
 
 
 def decode_floats(kind: FloatLayout, patterns: Any) -> Any:
-    patterns = _integers(patterns).astype(np.uint32)
-    exponent = patterns & np.uint32(_mask(kind.exponent_bits))
-    digits = patterns >> np.uint32(kind.exponent_bits) & np.uint32(_mask(kind.digit_bits))
-    bits = (
-        digits >> np.uint32(kind.fraction_bits) << np.uint32(31)
-        | exponent + np.uint32(_exponent_offset(kind)) << np.uint32(_FRACTION)
-        | digits << np.uint32(_FRACTION - kind.fraction_bits) & np.uint32(_FRACTION_MASK)
-    )
-    return np.where(exponent > 0, bits, np.uint32(0)).view(np.float32)
+    u32 = np.uint32  # NumPy 1 would widen a scalar that meets a Python integer
+    patterns = _integers(patterns).astype(u32)
+    exponent = patterns & u32(_mask(kind.exponent_bits))
+    digits = (patterns >> u32(kind.exponent_bits)) & u32(_mask(kind.digit_bits))
+    f32_sign = (digits >> u32(kind.fraction_bits)) << u32(_SIGN_BIT)
+    f32_exponent = (exponent + u32(_exponent_offset(kind))) << u32(_FRACTION)
+    f32_fraction = (digits << u32(_FRACTION - kind.fraction_bits)) & u32(_FRACTION_MASK)
+    bits = f32_sign | f32_exponent | f32_fraction
+    return np.where(exponent > 0, bits, u32(0)).view(np.float32)
 
 
 def encode_shared(floats: Sequence[FloatLayout], members: list[Any]) -> Any:
-    parts = [_magnitude_and_sign(*pair) for pair in zip(floats, members, strict=True)]
+    """The largest member's exponent, then each member's digits, scaled to that exponent."""
+    parts = [
+        _magnitude_and_sign(kind, values) for kind, values in zip(floats, members, strict=True)
+    ]
     largest = np.max([magnitude >> _FRACTION for magnitude, _ in parts], axis=0)
     exponent = _stored_exponent(floats[0], largest)
-    patterns, offset = np.asarray(exponent, np.uint64), floats[0].exponent_bits
+    patterns = np.asarray(exponent, np.uint64)
+    offset = floats[0].exponent_bits
     for kind, (magnitude, sign) in zip(floats, parts, strict=True):
-        own = magnitude >> _FRACTION
-        significand = np.where(own > 0, magnitude & _FRACTION_MASK | 1 << _FRACTION, 0)
-        dropped = np.minimum(largest - own + _FRACTION + 1 - kind.fraction_bits, 32)
-        rounded = significand + (1 << dropped >> 1) >> dropped
-        digits = np.minimum(rounded, _mask(kind.fraction_bits)) | sign << kind.fraction_bits
-        patterns = patterns | np.where(exponent > 0, digits, 0).astype(np.uint64) << np.uint64(
-            offset
-        )
+        own_exponent = magnitude >> _FRACTION
+        # The leading 1 is stored, since it is in the first place only for the largest member.
+        with_leading_one = (magnitude & _FRACTION_MASK) | (1 << _FRACTION)
+        significand = np.where(own_exponent > 0, with_leading_one, 0)
+        dropped = np.minimum(largest - own_exponent + _FRACTION + 1 - kind.fraction_bits, 32)
+        rounded = (significand + _half_unit(dropped)) >> dropped
+        digits = np.minimum(rounded, _mask(kind.fraction_bits)) | (sign << kind.fraction_bits)
+        digits = np.where(exponent > 0, digits, 0).astype(np.uint64)
+        patterns = patterns | (digits << np.uint64(offset))
         offset += kind.digit_bits
     return patterns
 
 
 def decode_shared(floats: Sequence[FloatLayout], patterns: Any) -> list[Any]:
     def take(offset: int, bits: int) -> Any:
-        return (patterns >> np.uint64(offset) & np.uint64(_mask(bits))).astype(np.int32)
+        return ((patterns >> np.uint64(offset)) & np.uint64(_mask(bits))).astype(np.int32)
 
     offset = floats[0].exponent_bits
-    exponent, bias = take(0, offset), _mask(offset - 1)
+    exponent = take(0, floats[0].exponent_bits)
+    bias = _mask(floats[0].exponent_bits - 1)
     members = []
     for kind in floats:
         digits = np.where(exponent > 0, take(offset, kind.fraction_bits), 0).astype(np.float32)
         magnitude = np.ldexp(digits, exponent - bias - kind.fraction_bits + 1)
-        negative = take(offset + kind.fraction_bits, kind.signed)
+        negative = take(offset + kind.fraction_bits, kind.sign_bits)
         members.append(np.where(negative, -magnitude, magnitude))
         offset += kind.digit_bits
     return members

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from cpugate._frozen import Frozen
 from cpugate.errors import SchemaError
-from cpugate.types.base import Primitive, Type, integer_range, require_distinct
+from cpugate.types.base import Primitive, Type, Value, integer_range, public, require_distinct
 from cpugate.types.compound import Field, Struct, Tensor
 
 TYPE_CHECKING = False
@@ -41,6 +40,7 @@ class Quantised(Type):
         raise NotImplementedError
 
 
+@public
 class QuantInt(Quantised):
     bits: int
     signed: bool = True
@@ -75,6 +75,7 @@ class QuantInt(Quantised):
         return f"q{'i' if self.signed else 'u'}{self.bits}"
 
 
+@public
 class QuantFixed(Quantised):
     digits: QuantInt
     compute: Primitive
@@ -102,12 +103,14 @@ class QuantFixed(Quantised):
     def _encode(self, values: Any, word: str) -> Any:
         from cpugate.types import packing
 
-        return self.digits._encode(packing.scaled(values, self.scale, self.dtype, str(self)), word)
+        digits = packing.scaled(values, self.scale, self.dtype, str(self))
+        return self.digits._encode(digits, word)
 
     def __str__(self) -> str:
         return f"qfx(d={self.digits} c={self.compute} s={self.scale!r})"
 
 
+@public
 class QuantFloat(Quantised):
     digits: QuantInt
     exponent: QuantInt
@@ -123,7 +126,7 @@ class QuantFloat(Quantised):
 
     @property
     def fraction_bits(self) -> int:
-        return self.digits.bits - self.digits.signed
+        return self.digits.bits - 1 if self.digits.signed else self.digits.bits
 
     @property
     def width(self) -> int:
@@ -152,18 +155,19 @@ class QuantFloat(Quantised):
         return f"qfl(d={self.digits} e={self.exponent} c={self.compute})"
 
 
-class SharedExponent(Frozen):
+@public
+class SharedExponent(Value):
     """Floats of a bit struct that store one exponent, just before the first of them."""
 
     fields: tuple[Field, ...]
 
     def _validate(self) -> None:
         self.__dict__["fields"] = tuple(self.fields)
-        if len(self.floats) < max(len(self.fields), 1):
+        if not self.fields or len(self.floats) != len(self.fields):
             raise SchemaError(
                 "an exponent is shared by one or more quantised floats, and no others"
             )
-        if len({each.exponent for each in self.floats}) > 1:
+        if len({kind.exponent for kind in self.floats}) > 1:
             raise SchemaError("floats that share an exponent must agree on its type")
 
     @property
@@ -172,7 +176,7 @@ class SharedExponent(Frozen):
 
     @property
     def width(self) -> int:
-        return self.floats[0].exponent.bits + sum(each.digits.bits for each in self.floats)
+        return self.floats[0].exponent.bits + sum(kind.digits.bits for kind in self.floats)
 
     def __str__(self) -> str:
         return f"shared{{{', '.join(map(str, self.fields))}}}"
@@ -184,7 +188,7 @@ class Packed(Type):
     physical: Primitive
 
     def _require_room(self, bits: int) -> None:
-        if self.physical.is_float or self.physical.bits < 8:
+        if not self.physical.is_integer or self.physical.bits < 8:
             raise SchemaError(f"a physical type is an integer of 8 bits or more: {self.physical}")
         if bits > self.physical.bits:
             raise SchemaError(f"{bits} bits do not fit in {self.physical}")
@@ -201,6 +205,7 @@ class Packed(Type):
         raise NotImplementedError
 
 
+@public
 class BitStruct(Packed):
     members: tuple[Field | SharedExponent, ...]
 
@@ -213,8 +218,13 @@ class BitStruct(Packed):
 
     @property
     def fields(self) -> list[Field]:
-        groups = (m.fields if isinstance(m, SharedExponent) else (m,) for m in self.members)
-        return [field for group in groups for field in group]
+        fields: list[Field] = []
+        for member in self.members:
+            if isinstance(member, SharedExponent):
+                fields += member.fields
+            else:
+                fields.append(member)
+        return fields
 
     @property
     def leaf_count(self) -> int:
@@ -232,22 +242,25 @@ class BitStruct(Packed):
         patterns = []
         for member in self.members:
             if isinstance(member, SharedExponent):
-                layouts = [each._layout() for each in member.floats]
+                layouts = [kind._layout() for kind in member.floats]
                 own = [columns[field.name] for field in member.fields]
                 patterns.append(packing.encode_shared(layouts, own))
             else:
                 patterns.append(_quantised(member).pack(columns[member.name]))
-        return packing.join(patterns, list(map(member_width, self.members))).astype(self.dtype)
+        widths = [member_width(member) for member in self.members]
+        return packing.join(patterns, widths).astype(self.dtype)
 
     def unpack(self, words: Any) -> Any:
         """A structured array of the compute type."""
         from cpugate.types import packing
 
         columns: list[Any] = []
-        parts = packing.split(words, list(map(member_width, self.members)))
+        widths = [member_width(member) for member in self.members]
+        parts = packing.split(words, widths)
         for member, patterns in zip(self.members, parts, strict=True):
             if isinstance(member, SharedExponent):
-                columns += packing.decode_shared([f._layout() for f in member.floats], patterns)
+                layouts = [kind._layout() for kind in member.floats]
+                columns += packing.decode_shared(layouts, patterns)
             else:
                 columns.append(_quantised(member).unpack(patterns))
         return packing.structured(columns, self.compute_type.dtype)
@@ -266,6 +279,7 @@ def _quantised(member: Field) -> Quantised:
     return member.type
 
 
+@public
 class QuantArray(Packed):
     element: QuantInt | QuantFixed
     count: int

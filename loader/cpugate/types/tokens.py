@@ -5,6 +5,8 @@ from __future__ import annotations
 from cpugate.errors import SchemaError
 
 MAX_TEXT = 16384
+QUOTES = ('"', "'")
+_SIGNS = ("+", "-")
 
 
 class Tokens:
@@ -12,24 +14,20 @@ class Tokens:
         if len(text) > MAX_TEXT:
             raise SchemaError(f"a type or schema has at most {MAX_TEXT} characters")
         self._text = text
-        self._start = self._end = 0
+        self._start = 0  # of the current token
+        self._end = 0
         self.current = ""  # empty at the end
         self.advance()
 
     def advance(self) -> str:
         """Return the current token and step to the next."""
-        taken, text, start = self.current, self._text, self._end
-        while text[start : start + 1].isspace():
+        taken = self.current
+        start = self._end
+        while self._text[start : start + 1].isspace():
             start += 1
-        end = start + (2 if text.startswith(("->", "::"), start) else 1)
-        first = text[start:end]
-        is_number = first.isdigit() or first in ("-", "+", ".")
-        while (is_number or _in_word(first)) and end < len(text):
-            in_number = text[end] == "." or (text[end] in "+-" and text[end - 1] in "eE")
-            if not (_in_word(text[end]) or (is_number and in_number)):
-                break
-            end += 1
-        self._start, self._end, self.current = start, end, text[start:end]
+        self._start = start
+        self._end = _end_of_token(self._text, start)
+        self.current = self._text[start : self._end]
         return taken
 
     def accept(self, token: str) -> bool:
@@ -54,18 +52,91 @@ class Tokens:
         return int(self.advance())
 
     def number(self) -> int | float:
-        for convert in (int, float, {"true": 1, "false": 0}.__getitem__):
+        if self.accept("true"):
+            return 1
+        if self.accept("false"):
+            return 0
+        sign = self._sign()
+        for convert in (int, float):
             try:
-                value: int | float = convert(self.current)
-            except (ValueError, KeyError):
+                value: int | float = convert(sign + self.current)
+            except ValueError:
                 continue
             self.advance()
             return value
         raise self.error("a number")
 
+    def complex_number(self) -> complex:
+        """`1`, `2j` or `1-2j`."""
+        text = self._sign() + self.current
+        try:
+            complex(text)
+            self.advance()
+            if self.current in _SIGNS:
+                text += self.advance() + self.current
+                complex(text)
+                self.advance()
+        except ValueError:
+            raise self.error("a number such as 1+2j") from None
+        return complex(text)
+
+    def _sign(self) -> str:
+        return self.advance() if self.current in _SIGNS else ""
+
+    def text(self) -> str:
+        """What stands between two quotes. There are no escapes."""
+        token = self.current
+        if len(token) < 2 or token[0] not in QUOTES or token[-1] != token[0]:
+            raise self.error("text between quotes")
+        if "\\" in token or not token.isprintable():
+            raise self.error("text without a backslash or a control character")
+        return self.advance()[1:-1]
+
+    def after_parentheses(self) -> str:
+        """The token behind the `)` that closes the current `(`. Nothing is consumed."""
+        ahead = Tokens(self._text[self._end :])
+        depth = 1
+        while depth and ahead.current:
+            token = ahead.advance()
+            if token == "(":
+                depth += 1
+            elif token == ")":
+                depth -= 1
+        return ahead.current
+
+    @property
+    def position(self) -> int:
+        return self._start
+
+    def spelled_since(self, position: int) -> str:
+        """The tokens from there to before the current one, without spaces."""
+        return "".join(self._text[position : self._start].split())
+
     def error(self, wanted: str) -> SchemaError:
         found = repr(self.current[:40]) if self.current else "the end"
         return SchemaError(f"expected {wanted} at column {self._start + 1}, found {found}")
+
+
+def _end_of_token(text: str, start: int) -> int:
+    if text.startswith(("->", "::"), start):
+        return start + 2
+    end = start + 1
+    first = text[start:end]
+    if first in QUOTES:
+        closing = text.find(first, end)
+        end = len(text) if closing < 0 else closing + 1
+    elif first.isdigit() or first == ".":
+        while end < len(text) and _in_number(text[end], text[end - 1]):
+            end += 1
+    elif _in_word(first):
+        while end < len(text) and _in_word(text[end]):
+            end += 1
+    return end
+
+
+def _in_number(char: str, previous: str) -> bool:
+    is_exponent_sign = char in "+-" and previous in "eE"
+    return _in_word(char) or char == "." or is_exponent_sign
 
 
 def is_count(text: str) -> bool:

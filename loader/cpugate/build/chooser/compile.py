@@ -1,4 +1,4 @@
-"""Compile the chooser for the builds of one extension module."""
+"""Compile the chooser for the builds of an extension module, a shared library or a program."""
 
 from __future__ import annotations
 
@@ -6,28 +6,36 @@ import contextlib
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
-from cpugate._text import dotted
-from cpugate.build.chooser.table import plainest_level, table_header
+from cpugate.build.chooser import linking
+from cpugate.build.chooser.model import Chooser
+from cpugate.build.chooser.placeholders import elf_placeholders, thunks
+from cpugate.build.chooser.serving import Neighbours, Service, service_for
+from cpugate.build.chooser.table import c_literal, plainest_level, table_header
 from cpugate.build.compiler import Compiler, find_command, identify, run
 from cpugate.build.cpu_flags import cpu_flags
 from cpugate.build.flags import stamp_flags
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Closure
 from cpugate.errors import BuildError
-from cpugate.formats.library import Library
-from cpugate.formats.read import read_file
+from cpugate.formats.exports import read_symbols
+from cpugate.formats.library import ELF, EXECUTABLE, Library
 from cpugate.gate.chooser_rows import derive_rows
 
 _CROSS_COMPILERS = (
-    *("{}-linux-gnu-gcc", "{}-linux-gnueabihf-gcc", "{}-w64-mingw32-gcc"),
-    *("clang --target={}-apple-macos11", "clang-19 --target={}-apple-macos11"),
+    "{machine}-linux-gnu-gcc",
+    "{machine}-linux-gnueabihf-gcc",
+    "{machine}-w64-mingw32-gcc",
+    "clang --target={machine}-apple-macos11",
+    "clang-19 --target={machine}-apple-macos11",
 )
 _TRIPLE_MACHINES = {"x86": "i686", "ppc64le": "powerpc64le", "ppc64": "powerpc64"}
+# The compiler's output on every system. MSVC derives this name from the source's.
+_OUTPUT = "chooser.dll"
 
 
 def entry_points(module: str, build: Path) -> list[str]:
@@ -35,97 +43,144 @@ def entry_points(module: str, build: Path) -> list[str]:
     name = module.rpartition(".")[2]
     # PEP 489 gives the names for modules outside ASCII, and PEP 793 the second function.
     suffix = "_" + name if name.isascii() else "U_" + name.encode("punycode").decode()
-    names = [kind + suffix.replace("-", "_") for kind in ("PyInit", "PyModExport")]
+    symbols = [kind + suffix.replace("-", "_") for kind in ("PyInit", "PyModExport")]
     data = build.read_bytes()
-    return [each for each in names if each.isidentifier() and each.encode() + b"\0" in data]
+    return [
+        symbol for symbol in symbols if symbol.isidentifier() and symbol.encode() + b"\0" in data
+    ]
 
 
 def compiler_for(build: Library, given: str | None) -> Compiler:
     """The compiler that the user names, or else any installed one for the build's platform."""
-    machine = _TRIPLE_MACHINES.get(build.arch, build.arch)
-    others = [[word.format(machine) for word in each.split()] for each in _CROSS_COMPILERS]
-    for command in [find_command(given), *([] if given else others)]:
+    commands = [find_command(given)]
+    if not given:
+        machine = _TRIPLE_MACHINES.get(build.arch, build.arch)
+        commands += [template.format(machine=machine).split() for template in _CROSS_COMPILERS]
+    for command in commands:
         with contextlib.suppress(BuildError):
             compiler = identify(command)
-            if (compiler.architecture, compiler.os) == (build.architecture, build.system.os):
+            if compiler.architecture == build.architecture and compiler.os == build.system.os:
                 return compiler
     raise BuildError(
         f"the chooser needs a C compiler for {build.arch} {build.system.os}; name one with --cc"
     )
 
 
-def write_chooser(
+def service_on_disk(
+    builds: Sequence[Closure], entries: Sequence[str], compiler: Compiler
+) -> Service:
+    """For builds whose closures have the paths of files."""
+    sample = builds[0].root.library
+    defined: set[str] = set()
+    imported: set[str] = set()
+    for binary in builds[0].dependencies:
+        if not (binary.from_system or binary.library.damage):
+            symbols = read_symbols(binary.path, binary.library.format)
+            defined.update(export.name for export in symbols.exports)
+            imported.update(symbols.imports)
+    exports = [read_symbols(build.root.path, sample.format).exports for build in builds]
+    neighbours = Neighbours(imported, defined)
+    return service_for(exports, sample, entries, neighbours, compiler.msvc_syntax)
+
+
+def write_module_chooser(
     path: Path,
     module: str,
-    sample: Path,
     builds: Sequence[Closure],
     compiler: Compiler,
-    targets: Iterable[Target] = (),
+    targets: Iterable[Target],
 ) -> None:
-    """Write the chooser of `module` to `path`. `sample` is any one of its builds."""
-    rows, library = derive_rows(builds), builds[0].root.library
-    unfit = {os.path.basename(each.root.path) for each in builds} - {row.file for row in rows}
-    if unfit:
-        raise BuildError(
-            f"no CPU would be given {', '.join(sorted(unfit))}; `cpugate check` says why"
-        )
+    """For builds whose closures have the paths of files."""
+    sample = Path(builds[0].root.path)
     entries = entry_points(module, sample)
     if not entries:
         raise BuildError(
             f"{sample.name} is no module called {module}: it has no PyInit function of that name"
         )
-    header = table_header(module, entries, rows, compiler.architecture, compiler.os, targets)
-    with tempfile.TemporaryDirectory(prefix="cpugate-") as folder:
-        Path(folder, "table.h").write_text(header)
-        for name in ("chooser.c", "system.h"):
-            shutil.copy(Path(__file__).with_name(name), folder)
-        libraries = [_libc_stand_in(compiler, builds, folder)] if compiler.os == "linux" else []
-        _compile(compiler, [*libraries, *_flags(compiler, library)], folder)
+    exports = service_on_disk(builds, entries, compiler).exports
+    chooser = Chooser(module, builds, sample, entries, exports, targets=tuple(targets))
+    write_chooser(path, chooser, compiler)
+
+
+def write_chooser(path: Path, chooser: Chooser, compiler: Compiler) -> None:
+    rows = derive_rows(chooser.builds)
+    names = {os.path.basename(build.root.path) for build in chooser.builds}
+    unfit = names - {row.file for row in rows}
+    if unfit:
+        raise BuildError(
+            f"no CPU would be given {', '.join(sorted(unfit))}; `cpugate check` says why"
+        )
+    with tempfile.TemporaryDirectory(prefix="cpugate-") as name:
+        folder = Path(name)
+        for source in Path(__file__).parent.glob("*.[ch]"):
+            shutil.copy(source, folder)
+        macros, export_flags = _write_exports(chooser, path.name, compiler, folder)
+        if chooser.entry_points:
+            macros["ENTRY_POINTS"] = " ".join(f"FORWARD({entry})" for entry in chooser.entry_points)
+            macros["FIRST_ENTRY"] = c_literal(chooser.entry_points[0])
+        architecture = compiler.architecture
+        header = table_header(
+            chooser.title, macros, rows, architecture, compiler.os, chooser.targets
+        )
+        (folder / "table.h").write_text(header)
+        _compile(compiler, folder, _flags(chooser, export_flags, compiler, folder))
         path.unlink(missing_ok=True)  # a running process may have the old one mapped
-        shutil.copy(Path(folder, "chooser.dll"), path)
+        shutil.copy(folder / _OUTPUT, path)
 
 
-def _libc_stand_in(compiler: Compiler, builds: Sequence[Closure], folder: str) -> str:
-    """An empty library with the C library's name, as a linker option.
+def _write_exports(
+    chooser: Chooser, file_name: str, compiler: Compiler, folder: Path
+) -> tuple[dict[str, str], list[str]]:
+    """Returns the macros for table.h, and the flags that name the files written."""
+    if not chooser.exports:
+        return {}, []
+    if chooser.builds[0].root.library.format == ELF:
+        definitions = elf_placeholders(chooser.exports, chooser.link_name or file_name)
+    else:
+        definitions = thunks(chooser.exports, compiler.architecture.name, compiler.os)
+    (folder / "exports.s").write_text(definitions.assembly, encoding="utf-8")
+    flags = ["-x", "assembler", "exports.s"]
+    if definitions.version_script:
+        (folder / "versions.txt").write_text(definitions.version_script, encoding="utf-8")
+        flags.append("-Wl,--version-script=versions.txt")
+    return dict(definitions.macros), flags
 
-    auditwheel needs that name. Linking the real library would add this machine's symbol versions.
-    """
-    Path(folder, "empty.c").write_text("int cpugate_nothing;\n")
-    empty = ["-shared", "-x", "c", "empty.c", "-o", "empty.so"]
-    needed = [name for each in builds for name in each.root.library.linkage.needed]
-    if not any(name.startswith("libc.") for name in needed):
-        _compile(compiler, [*empty, "-Wl,--no-as-needed", "-lc"], folder)
-        needed = list(read_file(os.path.join(folder, "empty.so"))[0].linkage.needed)
-    name = next((name for name in needed if name.startswith("libc.")), "libc.so.6")
-    _compile(compiler, [*empty, "-nostdlib", f"-Wl,-soname,{name}"], folder)
-    return "-Wl,--no-as-needed,empty.so"
 
-
-def _compile(compiler: Compiler, flags: Sequence[str], folder: str) -> None:
+def _compile(compiler: Compiler, folder: Path, flags: Sequence[str]) -> None:
     """In `folder` and with relative names, so that the same input gives the same bytes."""
     program = os.path.abspath(shutil.which(compiler.command[0]) or compiler.command[0])
     command = [program, *compiler.command[1:], *flags]
-    done = run(command, cwd=folder)
+    done = run(command, cwd=str(folder))
     if done.returncode:
         report = f"{shlex.join(command)}\n{done.stdout}{done.stderr}"
         raise BuildError(f"the chooser can't be compiled:\n{report}")
 
 
-def _flags(compiler: Compiler, build: Library) -> list[str]:
+def _flags(
+    chooser: Chooser, export_flags: Sequence[str], compiler: Compiler, folder: Path
+) -> list[str]:
+    build = chooser.builds[0].root.library
+    is_program = build.kind == EXECUTABLE
     plainest = plainest_level(compiler.architecture)
     flags = [*cpu_flags(plainest, compiler), *stamp_flags(compiler.msvc_syntax)]
     if compiler.msvc_syntax:
         return ["/nologo", "/O1", "/MD", "/LD", *flags, "/Tcchooser.c", "/link", "/Brepro"]
-    flags += ["-std=gnu11", "-Os", "-fno-stack-protector", "-shared", "-x", "c", "chooser.c"]
+    flags += ["-std=gnu11", "-Os", "-fno-stack-protector", "-x", "c"]
+    flags += ["program.c"] if is_program else ["chooser.c", "-shared", *export_flags]
     if compiler.os == "windows":
-        flags += ["-s", "-Wl,--no-insert-timestamp"] if compiler.is_mingw else ["-Wl,/Brepro"]
+        flags += linking.windows_flags(compiler)
     elif compiler.os == "linux":
-        flags += ["-fPIC", "-s", "-nostdlib", "-Wl,-z,noexecstack"]
+        flags += ["-s", "-nostdlib", "-Wl,-z,noexecstack"]
         flags.append(f"-Wl,-z,max-page-size={compiler.architecture.largest_page}")
+        if is_program:
+            flags += ["-static", "-no-pie", "-fno-pie", "-ffreestanding"]
+        else:
+            compile = partial(_compile, compiler, folder)
+            flags.append("-fPIC")
+            flags += linking.linux_library_flags(chooser, folder, compile)
     elif compiler.os == "macos":
-        flags += [f"-mmacosx-version-min={dotted(build.minimum_os)}"] * bool(build.minimum_os)
-        if sys.platform != "darwin":  # there is no SDK to link against
-            flags += ["-nostdlib", "-fuse-ld=lld", "-Wl,-undefined,dynamic_lookup"]
+        flags += linking.macos_flags(build, folder)
+        flags += linking.macos_identity_flags(chooser.sample, chooser.link_name)
     else:
         flags.append("-fPIC")
-    return [*flags, "-o", "chooser.dll"]
+    return [*flags, "-o", _OUTPUT]

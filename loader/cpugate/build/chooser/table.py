@@ -2,139 +2,207 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from cpugate.cpu.architectures import Architecture
-from cpugate.cpu.detect import detect
+from cpugate.cpu.detect import macos_words, reported_features
 from cpugate.cpu.features import ISAS, Feature, feature_table
-from cpugate.cpu.target import System, Target
+from cpugate.cpu.target import Target
 from cpugate.errors import BuildError
 from cpugate.gate.chooser_rows import VERSION_RECORD, Row
+from cpugate.targets.clouds import series_examples
 from cpugate.targets.labels import label_for
-from cpugate.targets.models import ALIASES, LEVELS
-from cpugate.targets.named import named_target, target_names
+from cpugate.targets.models import ALIASES
+from cpugate.targets.named import in_32_bit_mode, levels_of, named_target, target_names
+from cpugate.targets.resolve import FOR_THE_KERNEL
 
 _REGISTERS = ("eax", "ebx", "ecx", "edx")
+_AVX10_LEAF = 0x24
 # The types in the auxiliary vector, from Linux's auxvec.h.
 _AUXV = {"hwcap": 16, "hwcap2": 26, "hwcap3": 29, "hwcap4": 30}
 _AT_PLATFORM = 15
-_ALWAYS = "{ALWAYS, 0, 0, 0, 0, 1, 1}"
+# What variables.h drops from a user's words before it looks them up.
+_DROPPED_FROM_FEATURES = "_-."
+_DROPPED_FROM_TARGETS = "_- "
 
 
-class _SilentMac:
-    """A Mac that answers no sysctl, so that `detect` gives the features that every Mac has."""
+@dataclass(frozen=True)
+class _Probe:
+    """`Probe` of features.h: a feature is there if (the value read & mask) >= least."""
 
-    def __getattr__(self, name: str) -> object:
-        return lambda *_: None
+    source: str
+    number: int = 0
+    subleaf: int = 0
+    register: int = 0
+    name: str = ""
+    mask: int = 1
+    least: int = 1
+
+    def initialiser(self) -> str:
+        name = c_literal(self.name) if self.name else "0"
+        place = f"{self.source}, {self.number:#x}, {self.subleaf}, {self.register}, {name}"
+        return _braced([place, f"{self.mask:#x}ull", str(self.least)])
 
 
 def table_header(
-    module: str,
-    entry_points: Sequence[str],
+    title: str,
+    definitions: Mapping[str, str],
     rows: Sequence[Row],
     architecture: Architecture,
     os: str,
     targets: Iterable[Target] = (),
 ) -> str:
-    """`targets` are those of the builds, so that CPUGATE_MAX accepts their labels."""
+    """`title` names the chooser in its messages, and `definitions` are further macros.
+
+    `targets` are those of the builds, so that CPUGATE_MAX accepts their labels.
+    """
     table = feature_table(architecture.isa)
-    needed = table.with_prerequisites(name for row in rows for name in row.needs)
-    features = [table.rows[name] for name in reversed(table.best_first(needed))]
-    spellings = _spellings(architecture.isa)
-    others = {word for isa in ISAS for word in _spellings(isa)}
-    others -= {word for word, name in spellings.items() if name in needed}
+    needed: frozenset[str] = frozenset()
+    for row in rows:
+        needed |= table.with_prerequisites(row.needs)
     records = [VERSION_RECORD, *(row.record for row in rows)]
     lines = [
-        f"#define MODULE {_literal(module)}",
-        f"#define PLAINEST {_literal(plainest_level(architecture).name)}",
-        f"#define ENTRY_POINTS {' '.join(f'FORWARD({name})' for name in entry_points)}",
-        *_array("char *const RECORDS", (f"CPUGATE_MAGIC_ {_literal(each)}" for each in records)),
-        f"static const char OTHER_SPELLINGS[] = {_words(sorted(others))};",
-        *_array(
-            "Feature FEATURES",
-            [_feature(each, spellings, architecture, os) for each in features]
-            or ['{"", "", "", 0, {{END}}}'],  # C has no empty arrays
-        ),
-        *_array("Cap CAPS", _caps(needed, architecture, targets)),
+        f"#define TITLE {c_literal(title)}",
+        f"#define PLAINEST {c_literal(plainest_level(architecture).name)}",
+        *(f"#define {name} {value}" for name, value in definitions.items()),
+        _array("char *const RECORDS", [f"CPUGATE_MAGIC_ {c_literal(text)}" for text in records]),
+        f"static const char OTHER_SPELLINGS[] = {_words(_other_spellings(needed, architecture))};",
+        _array("Feature FEATURES", _features(needed, architecture, os)),
+        _array("Cap CAPS", _caps(needed, architecture, targets)),
     ]
     return "\n".join(lines) + "\n"
 
 
 def plainest_level(architecture: Architecture) -> Target:
-    levels = (each for each in map(named_target, LEVELS) if each.architecture == architecture)
-    return next(levels, None) or named_target(architecture.name)
+    levels = levels_of(architecture.name)
+    return levels[0] if levels else named_target(architecture.name)
 
 
-def _feature(row: Feature, spellings: dict[str, str], architecture: Architecture, os: str) -> str:
-    probes = [_ALWAYS]
-    if row.name not in architecture.baseline.split():
-        probes = list(_probes(row, architecture, os)) or ["{END}"]
-    own = [word for word, name in spellings.items() if name == row.name]
-    texts = map(_literal, (row.name, " ".join(own), row.requires))
-    return f"{{{', '.join(texts)}, {row.state:#x}, {{{', '.join(probes)}}}}}"
+def _features(needed: frozenset[str], architecture: Architecture, os: str) -> list[str]:
+    """The initialisers of `Feature`, with each one's prerequisites before it."""
+    table = feature_table(architecture.isa)
+    spellings = _spellings(architecture.isa)
+    initialisers = []
+    for name in table.plainest_first(needed):
+        feature = table.rows[name]
+        own_spellings = [word for word, meant in spellings.items() if meant == name]
+        probes = [probe.initialiser() for probe in _probes(feature, architecture, os)]
+        fields = [
+            c_literal(name),
+            c_literal(" ".join(own_spellings)),
+            c_literal(feature.requires),
+            f"{feature.state:#x}",
+            _braced(probes or ["{END}"]),
+        ]
+        initialisers.append(_braced(fields))
+    return initialisers or ['{"", "", "", 0, {{END}}}']  # C has no empty arrays
 
 
-def _probes(row: Feature, architecture: Architecture, os: str) -> Iterator[str]:
-    """Where this system reports features, of the sources in the tables' `reported` column."""
-    for word, _, number in (place.partition(":") for place in row.reported.split()):
-        mask = f"{1 << int(number):#x}ull, 1"
-        if word == "avx10":  # the number is a version
-            yield f"{{CPUID, 0x24, 0, 1, 0, 0xff, {number}}}"
-        elif architecture.isa == "x86":
-            leaf, subleaf, register = word.split(".")
-            yield f"{{CPUID, 0x{leaf}, {subleaf}, {_REGISTERS.index(register)}, 0, {mask}}}"
+def _probes(feature: Feature, architecture: Architecture, os: str) -> list[_Probe]:
+    """The ways in which this system reports the feature."""
+    if feature.name in architecture.baseline_features:
+        return [_Probe("ALWAYS")]
+    probes = []
+    for word, bit in feature.places:
+        if architecture.isa == "x86":
+            probes.append(_x86_probe(word, bit))
         elif word.startswith("FEAT_"):
             if os in ("macos", "ios"):
-                assumed = detect(architecture, System("macos"), _SilentMac()).features  # type: ignore[arg-type]
-                name = _literal(f"hw.optional.arm.{word}")
-                yield f"{{SYSCTL, {int(row.name in assumed)}, 0, 0, {name}, {mask}}}"
+                probes.append(_sysctl_probe(feature, architecture, word, bit))
         elif word == "windows":
             if os == "windows":
-                yield f"{{WINDOWS_FEATURE, {number}, 0, 0, 0, 1, 1}}"
-        elif word == "arm":  # likewise a version
-            yield f"{{PLATFORM, {_AT_PLATFORM}, 0, 0, 0, 0xff, {number}}}"
-        elif word not in _AUXV:
-            raise BuildError(f"a chooser can't test for {row.name}")
-        elif os in ("linux", "android"):
-            yield f"{{AUXV, {_AUXV[word]}, 0, 0, 0, {mask}}}"
+                probes.append(_Probe("WINDOWS_FEATURE", bit))
+        elif word == "arm":  # the "bit" is a version of the architecture
+            probes.append(_Probe("PLATFORM", _AT_PLATFORM, mask=0xFF, least=bit))
+        elif word in _AUXV:
+            if os in ("linux", "android"):
+                probes.append(_Probe("AUXV", _AUXV[word], mask=1 << bit))
+        else:
+            raise BuildError(f"a chooser can't test for {feature.name}")
+    return probes
+
+
+def _x86_probe(word: str, bit: int) -> _Probe:
+    if word == "avx10":  # the "bit" is a version, which CPUID has in the low byte of EBX
+        return _Probe("CPUID", _AVX10_LEAF, register=_REGISTERS.index("ebx"), mask=0xFF, least=bit)
+    leaf, subleaf, register = word.split(".")
+    return _Probe("CPUID", int(leaf, 16), int(subleaf), _REGISTERS.index(register), mask=1 << bit)
+
+
+def _sysctl_probe(feature: Feature, architecture: Architecture, word: str, bit: int) -> _Probe:
+    # An old macOS knows none of these names. What every Mac has then counts as there.
+    reported_by_any_mac = reported_features(architecture, macos_words(lambda _name: None))
+    of_every_mac = feature_table(architecture.isa).usable(reported_by_any_mac)
+    default = 1 if feature.name in of_every_mac else 0
+    return _Probe("SYSCTL", default, name=f"hw.optional.arm.{word}", mask=1 << bit)
 
 
 def _spellings(isa: str) -> dict[str, str]:
-    """Each word that users may write for a feature, squeezed as chooser.c does it."""
+    """The feature's name, by each word that users may write for it."""
     table = feature_table(isa)
-    words = (
-        w for row in table.rows.values() for w in f"{row.name} {row.flag} {row.spellings}".split()
-    )
-    return {_squeezed(word, "_-."): table.named(word) for word in words}
+    spellings = {}
+    for feature in table.rows.values():
+        for word in (feature.name, *feature.other_spellings):
+            spellings[_squeezed(word, _DROPPED_FROM_FEATURES)] = table.named(word)
+    return spellings
+
+
+def _other_spellings(needed: frozenset[str], architecture: Architecture) -> set[str]:
+    """The words for features that no build needs. In a variable, they are no error."""
+    words = {_squeezed(word, _DROPPED_FROM_FEATURES) for word in FOR_THE_KERNEL.split()}
+    for isa in ISAS:
+        words.update(_spellings(isa))
+    return words - {word for word, name in _spellings(architecture.isa).items() if name in needed}
 
 
 def _caps(needed: frozenset[str], architecture: Architecture, own: Iterable[Target]) -> list[str]:
+    """The initialisers of `Cap`: all values of CPUGATE_MAX, grouped by what they leave."""
     targets = {name: named_target(name) for name in (*target_names(), *ALIASES)}
-    targets |= {name: target for target in own for name in (target.name, label_for(target.name))}
-    names: dict[str, set[str]] = {}
+    for cloud, series, example in series_examples():
+        targets[f"{cloud}:{series}"] = named_target(example)
+    for target in own:
+        targets[target.name] = target
+        targets[label_for(target.name)] = target
+    names_by_features: dict[str, set[str]] = {}
     for name, target in targets.items():
+        if (target.arch, architecture.isa) == ("aarch64", "arm"):
+            target = in_32_bit_mode(target)
         if target.architecture.isa == architecture.isa:
-            left = needed & target.features.union(architecture.baseline.split())
-            names.setdefault(" ".join(sorted(left)), set()).add(_squeezed(name, "_- "))
-    caps = [f"{{{_words(sorted(names[left]))}, {_literal(left)}}}" for left in sorted(names)]
-    return caps or ['{"", ""}']
+            left = needed & (target.features | architecture.baseline_features)
+            names = names_by_features.setdefault(" ".join(sorted(left)), set())
+            names.add(_squeezed(name, _DROPPED_FROM_TARGETS))
+    initialisers = [
+        _braced([_words(names), c_literal(features)])
+        for features, names in sorted(names_by_features.items())
+    ]
+    return initialisers or ['{"", ""}']
 
 
 def _squeezed(text: str, dropped: str) -> str:
     return "".join(char for char in text.lower() if char not in dropped)
 
 
-def _array(declaration: str, elements: Iterable[str]) -> list[str]:
-    return [f"static const {declaration}[] = {{", *(f"    {each}," for each in elements), "};"]
+def _array(declaration: str, initialisers: Iterable[str]) -> str:
+    body = "".join(f"    {initialiser},\n" for initialiser in initialisers)
+    return f"static const {declaration}[] = {{\n{body}}};"
 
 
-def _words(words: Sequence[str]) -> str:
-    """In pieces, since MSVC limits the length of one literal."""
-    return " ".join(_literal(word + " ") for word in words) or '""'
+def _braced(fields: Iterable[str]) -> str:
+    return "{" + ", ".join(fields) + "}"
 
 
-def _literal(text: str) -> str:
+def _words(words: Iterable[str]) -> str:
+    """One string of sorted words. It is in pieces, since MSVC limits the length of a literal."""
+    return " ".join(c_literal(word + " ") for word in sorted(words)) or '""'
+
+
+def c_literal(text: str) -> str:
     """A C string that holds any text as it is."""
-    data = text.encode(errors="surrogateescape")
-    plain = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data)
-    return f'"{"".join(plain)}"'
+    pieces = []
+    for byte in text.encode(errors="surrogateescape"):
+        char = chr(byte)
+        # A question mark could begin a trigraph.
+        is_plain = char.isascii() and char.isprintable() and char not in '"\\?'
+        pieces.append(char if is_plain else f"\\{byte:03o}")
+    return '"' + "".join(pieces) + '"'

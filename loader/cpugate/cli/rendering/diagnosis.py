@@ -3,180 +3,210 @@
 from __future__ import annotations
 
 import os
-import textwrap
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from cpugate.cli.rendering import findings
-from cpugate.cli.rendering.output import Styled, print_line, print_table
-from cpugate.containers.environment import Environment
-from cpugate.containers.installed import Package
+from cpugate._text import counted, some_of
+from cpugate.advice.causes import advice_on_machine
+from cpugate.advice.installers import Pip
+from cpugate.advice.machine import machine_of
+from cpugate.advice.packages import advice_on_packages
+from cpugate.cli.rendering.output import print_advice, print_fitted_table, print_paragraph
+from cpugate.cli.rendering.suggestions import print_suggestions
 from cpugate.cpu.target import Target
-from cpugate.formats.library import EXECUTABLE
-from cpugate.gate.platform_rules import need_in
-from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, INFERRED, UNKNOWN, Verdict
-from cpugate.running.diagnosis import advice_on
-from cpugate.running.machine import target_machine, this_machine
-from cpugate.scanning.oldest import oldest_cpu
-from cpugate.scanning.report import FileResult, PackageResult, Report
+from cpugate.gate.verdict import INCOMPATIBLE, UNKNOWN, Reason
+from cpugate.packages.environment import Environment
+from cpugate.packages.package import Package
+from cpugate.report import diagnosis, findings
+from cpugate.report.diagnosis import Failure
+from cpugate.report.model import Report
+from cpugate.report.results import PackageResult
 from cpugate.targets.named import level_of
 
-_WIDTH, _MOST_NAMED = 79, 8
+_PROSE_WIDTH = 79
+_MOST_NAMED = 8
+MOST_FILES_EACH = 3  # of a package, under --verbose
+MOST_EVIDENCE = 2  # lines for one file
 _PLAIN_WORDS = {
     "damaged": "is damaged or can't be read",
+    "presumed-guarded": "has code for newer CPUs, behind a check that could not be worked out",
     "no-stamp": "has machine code that could not be examined",
     "audit-failed": "has machine code that could not be examined",
 }
-Refusal = tuple[FileResult, Verdict]
 
 
-def print_diagnosis(
-    report: Report, environment: Environment, packages: Sequence[Package], verbose: bool
-) -> None:
-    results = report.by_package(findings.top_folder(environment.sites))
-    total = len(packages) + sum(not each.is_package for each in results)
+@dataclass(frozen=True)
+class Subject:
+    """What `doctor` was asked about."""
+
+    environment: Environment
+    packages: Sequence[Package]  # all that were judged, with or without binaries
+    ignored: Sequence[Package]
+    pip: Pip
+    suggest: str  # the command that looks for other releases
+
+
+def print_diagnosis(report: Report, subject: Subject, verbose: bool) -> None:
+    environment = subject.environment
+    packages = subject.packages
+    results = diagnosis.packages_in(report, environment.search_path)
+    total = len(packages) + sum(result.owner is None for result in results)
     # Machines with the same failures share a table.
-    alike: dict[tuple[tuple[str, ...], ...], list[Target]] = {}
+    alike: dict[tuple[Failure, ...], list[Target]] = {}
     for target in report.targets:
-        failing = [each for each in results if each.status_on(target.name) == INCOMPATIBLE]
-        alike.setdefault(tuple(_row(each, target) for each in failing), []).append(target)
-    fine = alike.pop((), [])
-    for rows, targets in alike.items():
-        _say(f"{len(rows)} of {_count(total)} can't run on {_names(targets)}", "bold red")
-        _say("")
-        print_table(("package", "version", "needs", "when"), rows)
-        _say("")
-        _say(_dependents({row[0] for row in rows}, environment, packages), is_optional=True)
-    notes = [*_doubts(results), *(f"Note: {findings.cited(each)}" for each in report.problems)]
-    if fine and not notes:
-        passing = f"All {_count(total)}" if total > 1 else _count(total)
-        unread = sum(each.code == "not-examined" for each in report.warnings)
-        remark = f"; {unread} packed files were not examined (see --verbose)" * bool(unread)
-        _say(f"{passing} can run on {_names(fine)}{remark}", "green")
-    for line in (*notes, *_ways_out(results, [t for each in alike.values() for t in each])):
-        _say(line)
+        alike.setdefault(diagnosis.failures_on(target, results), []).append(target)
+    healthy = alike.pop((), [])
+    for failures, targets in alike.items():
+        _print_failures(failures, targets, total, was_tried=report.attempts is not None)
+        names = {failure.name for failure in failures}
+        if dependents := environment.dependents(names, packages):
+            _say(f"These need one of them, and may crash too: {some_of(dependents, _MOST_NAMED)}.")
+    notes = [_doubt(title, reason) for title, reason in diagnosis.doubts(report, results)]
+    notes += [f"Note: {findings.cited(problem)}" for problem in report.problems]
+    if healthy and not notes:
+        _print_success(report, healthy, total)
+    for note in (*notes, *_notes_on_attempts(report, results)):
+        _say(note)
+    for title, warning in diagnosis.possible_crashes(report, results):
+        _say(f"{title}, in {os.path.basename(warning.file)}, {warning.message}")
+    if subject.ignored:
+        _say(f"Ignored: {some_of([package.name for package in subject.ignored], _MOST_NAMED)}.")
     if verbose:
-        _print_evidence(report, results)
+        _print_evidence(report, results, environment.search_path)
     elif alike or notes:
         _say("For the files and instructions, add --verbose.")
-
-
-def _row(package: PackageResult, target: Target) -> tuple[str, ...]:
-    refusals = _refusals(package, target.name, INCOMPATIBLE)
-    verdicts = [verdict for _, verdict in refusals]
-    if any(verdict.missing for verdict in verdicts):
-        cpu = oldest_cpu(target.architecture, frozenset().union(*(v.needs for v in verdicts)))
-        lacking = [name for name in cpu.features if name not in target.features]
-        level = [cpu.level] * (not cpu.is_level_met_by(target))
-        parts = [*level, *lacking[:2], *[f"{len(lacking) - 2} more"] * (len(lacking) > 2)]
-        needs = " + ".join(parts)
-    else:
-        needs = need_in(verdicts[0].reasons[0].message)
-    return package.name, package.version, needs, _when(refusals)
-
-
-def _refusals(package: PackageResult, target: str, status: str) -> list[Refusal]:
-    """Of each family that fails, the build that comes nearest to running."""
-    found = []
-    for family in package.families:
-        if target in family.outcomes and family.outcomes[target].status == status:
-            judged = [(f, f.verdicts[target]) for f in family.files if target in f.verdicts]
-            failing = [pair for pair in judged if pair[1].status == status] or judged
-            found.append(min(failing, key=lambda pair: len(pair[1].missing)))
-    return found
-
-
-def _when(refusals: Sequence[Refusal]) -> str:
-    libraries = [v for file, v in refusals if file.closure.root.library.kind != EXECUTABLE]
-    if not libraries:
-        return "when run"
-    # Without a way to an instruction, the whole file was compiled for the newer CPU.
-    if any(v.basis != INFERRED and not v.evidence for v in libraries):
-        return "at import"
-    return "at import" if any(e.chain for v in libraries for _, e in v.evidence) else "in a call"
-
-
-def _dependents(failing: set[str], environment: Environment, packages: Sequence[Package]) -> str:
-    names = [
-        each.name
-        for each in packages
-        if each.name not in failing
-        and any(other.name in failing for other in environment.with_dependencies([each]))
-    ]
-    return f"These need one of them, and may crash too: {_some(names)}." if names else ""
-
-
-def _doubts(results: Sequence[PackageResult]) -> Iterator[str]:
-    for package in results:
-        targets = dict.fromkeys(name for family in package.families for name in family.outcomes)
-        for file, verdict in [r for t in targets for r in _refusals(package, t, UNKNOWN)][:1]:
-            reason = verdict.reasons[0]
-            why = _PLAIN_WORDS.get(reason.code) or f"is in doubt: {reason.message}"
-            if "[audit]" in reason.message or "`audit`" in reason.message:
-                why += ": install cpugate's extra `audit`"
-            name = os.path.basename(reason.file or file.path)
-            yield f"Can't tell for {f'{package.name} {package.version}'.strip()}: {name} {why}."
-
-
-def _ways_out(results: Sequence[PackageResult], targets: Sequence[Target]) -> Iterator[str]:
-    advice: dict[str, list[str]] = {}
-    for target in targets:
-        refusals = [r for each in results for r in _refusals(each, target.name, INCOMPATIBLE)]
-        missing = {name for _, verdict in refusals for name in verdict.missing}
-        machine = this_machine() if target.is_host else target_machine(target)
-        if missing and (text := advice_on(machine, missing)):
-            advice.setdefault(text, []).append(target.name)
-    for text, names in advice.items():
-        yield f"{_some(names)}: {text}" if len(targets) > 1 else text
-    if targets:
-        start = "Or install" if advice else "Install"
-        yield f"{start} another release of each, or compile it on that machine:"
-        yield "  pip install --force-reinstall --no-binary NAME NAME"
-
-
-def _print_evidence(report: Report, results: Sequence[PackageResult]) -> None:
-    for package in results:
-        lines: dict[str, list[str]] = {}
-        for target in (
-            each for each in report.targets if package.status_on(each.name) != COMPATIBLE
-        ):
-            for status in (INCOMPATIBLE, UNKNOWN):
-                for file, verdict in _refusals(package, target.name, status):
-                    found = findings.evidence(file, verdict) or [verdict.summary]
-                    lines.setdefault(file.path, []).extend(found)
-        if lines:
+    if alike:
+        sick = [target for target in report.targets if target not in healthy]
+        on_machines = list(_advice_on_machines(results, sick))
+        if on_machines or report.suggestions is None:  # a suggestion has its own blank line
             _say("")
-            _say(f"{package.name} {package.version}", "bold")
+        for words in on_machines:
+            _say(words)
+        if report.suggestions is None:
+            _print_advice_on_packages(results, sick, subject)
+        print_suggestions(report, subject.pip, _PROSE_WIDTH)
+
+
+def _print_failures(
+    failures: Sequence[Failure], targets: Sequence[Target], total: int, was_tried: bool
+) -> None:
+    heading = f"{len(failures)} of {counted(total, 'package')} can't run on {_names(targets)}"
+    _say(heading, "bold red")
+    _say("")
+    rows = []
+    for name, version, needs, moment, was_seen in failures:
+        if was_tried:
+            moment += " (seen)" if was_seen else " (inferred)"
+        rows.append((name, version, needs, moment))
+    print_fitted_table(("package", "version", "needs", "when"), rows)
+    _say("")
+
+
+def _print_success(report: Report, targets: Sequence[Target], total: int) -> None:
+    line = f"{counted(total, 'package')} can run on {_names(targets)}"
+    if total > 1:
+        line = f"All {line}"
+    if unread := sum(warning.code == findings.NOT_EXAMINED for warning in report.warnings):
+        line += f"; {unread} packed files were not examined (see --verbose)"
+    _say(line, "green")
+
+
+def _notes_on_attempts(report: Report, results: Sequence[PackageResult]) -> Iterator[str]:
+    if report.attempts is None:
+        return
+    clean = [attempt for attempt in report.attempts if not (attempt.crash or attempt.problem)]
+    yield f"Tried {counted(len(report.attempts), 'import')}; {len(clean)} went well."
+    for attempt in report.attempts:
+        if attempt.problem:
+            subject = f"{attempt.package.title} on {attempt.target}"
+            yield f"Only inferred for {subject}, whose import failed: {attempt.problem}"
+    for package in results:
+        if diagnosis.loaded_against_inference(package):
+            yield f"{package.title} was inferred to crash at import, but was seen to load."
+
+
+def _doubt(title: str, reason: Reason) -> str:
+    why = _PLAIN_WORDS.get(reason.code) or f"is in doubt: {reason.message}"
+    if reason.extra:
+        why += f": install cpugate's extra `{reason.extra}`"
+    return f"Can't tell for {title}: {os.path.basename(reason.file)} {why}."
+
+
+def _advice_on_machines(
+    results: Sequence[PackageResult], targets: Sequence[Target]
+) -> Iterator[str]:
+    targets_by_advice: dict[str, list[str]] = {}
+    for target in targets:
+        missing = sorted(diagnosis.missing_on(target, results))
+        if missing and (advice := advice_on_machine(machine_of(target), missing)):
+            targets_by_advice.setdefault(advice.words, []).append(target.name)
+    for words, names in targets_by_advice.items():
+        yield f"{some_of(names, _MOST_NAMED)}: {words}" if len(targets) > 1 else words
+
+
+def _print_advice_on_packages(
+    results: Sequence[PackageResult], targets: Sequence[Target], subject: Subject
+) -> None:
+    failing = []
+    for result in results:
+        if result.owner and any(
+            result.status_on(target.name) == INCOMPATIBLE for target in targets
+        ):
+            failing.append(result.owner)
+    suggest = subject.suggest if len(f"  {subject.suggest}") <= _PROSE_WIDTH else ""
+    for advice in advice_on_packages(failing, targets, subject.pip, suggest):
+        print_advice(advice, _PROSE_WIDTH)
+
+
+def _print_evidence(
+    report: Report, results: Sequence[PackageResult], sites: Sequence[Path]
+) -> None:
+    for package in results:
+        evidence = _evidence_by_file(package, report.targets)
+        if evidence:
+            _say("")
+            _say(package.title, "bold")
         said: set[str] = set()  # many modules link one library
-        for path, found in lines.items():
-            print_line(Styled(f"  {path}"))
-            new = [line for line in dict.fromkeys(found) if line not in said]
-            said.update(new)
-            for line in new or ["as above"]:
-                _say(f"    {line}")
+        shown = 0
+        for path, lines in evidence.items():
+            new_lines = [line for line in dict.fromkeys(lines) if line not in said]
+            said.update(new_lines)
+            if new_lines and shown < MOST_FILES_EACH:
+                shown += 1
+                print_paragraph(f"  {_below_a_site(path, sites)}")
+                for line in new_lines[:MOST_EVIDENCE]:
+                    print_paragraph(f"    {line}")
+        if len(evidence) > shown:
+            _say(f"  and {counted(len(evidence) - shown, 'more file')}; --json has all")
     for warning in findings.warnings(report):
-        if warning.code == "not-examined":
-            print_line(Styled(findings.cited(warning)))
+        if warning.code == findings.NOT_EXAMINED:
+            print_paragraph(findings.cited(warning))
+
+
+def _below_a_site(path: str, sites: Sequence[Path]) -> str:
+    for site in sites:
+        if Path(path).is_relative_to(site):
+            return str(Path(path).relative_to(site))
+    return path
+
+
+def _evidence_by_file(package: PackageResult, targets: Sequence[Target]) -> dict[str, list[str]]:
+    by_file: dict[str, list[str]] = {}
+    for target in targets:
+        for status in (INCOMPATIBLE, UNKNOWN):
+            for file, verdict in diagnosis.refusals_of(package, target.name, status):
+                lines = findings.evidence(file, verdict) or [verdict.summary]
+                by_file.setdefault(file.path, []).extend(lines)
+    return by_file
 
 
 def _names(targets: Sequence[Target]) -> str:
-    def name(target: Target) -> str:
-        title, level = "this machine" if target.name == "host" else target.name, level_of(target)
-        return title if level == title or len(targets) > 1 else f"{title} ({level})"
-
-    return ", ".join(map(name, targets))
-
-
-def _count(packages: int) -> str:
-    return f"{packages} package{'s' * (packages != 1)}"
+    names = ["this machine" if target.name == "host" else target.name for target in targets]
+    if len(targets) == 1 and names[0] != level_of(targets[0]):
+        return f"{names[0]} ({level_of(targets[0])})"
+    return ", ".join(names)
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
-
-
-def _say(text: str, style: str = "", is_optional: bool = False) -> None:
-    indent = " " * (len(text) - len(text.lstrip()))
-    lines = textwrap.wrap(text, _WIDTH, subsequent_indent=indent * 2, break_on_hyphens=False)
-    for line in lines or [""] * (not is_optional):
-        print_line(Styled(line, style))
+def _say(text: str, style: str = "") -> None:
+    print_paragraph(text, style, _PROSE_WIDTH)

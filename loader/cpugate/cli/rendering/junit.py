@@ -5,18 +5,12 @@ from __future__ import annotations
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-import click
-
 from cpugate._text import printable
-from cpugate.cli.rendering import findings
 from cpugate.gate.verdict import COMPATIBLE, INCOMPATIBLE, UNKNOWN
-from cpugate.scanning.report import Report
+from cpugate.report import findings
+from cpugate.report.model import Report
 
 _TAGS = {INCOMPATIBLE: "failure", UNKNOWN: "error"}
-
-
-def print_report(report: Report, verbose: bool = False) -> None:
-    click.echo(as_xml(report))
 
 
 def as_xml(report: Report) -> str:
@@ -24,11 +18,12 @@ def as_xml(report: Report) -> str:
     for target in report.targets:
         suite = SubElement(root, "testsuite", name=printable(target.name))
         for family in report.families:
-            if outcome := family.outcomes.get(target.name):
-                lines = (
-                    [outcome.chosen] if outcome.chosen else findings.refusals(family, target.name)
-                )
-                _case(suite, family.name, outcome.status if outcome.fails else COMPATIBLE, lines)
+            outcome = family.outcomes.get(target.name)
+            if outcome and outcome.chosen:
+                _case(suite, family.name, COMPATIBLE, [outcome.chosen])
+            elif outcome:
+                status = outcome.status if outcome.fails else COMPATIBLE
+                _case(suite, family.name, status, findings.refusals(family, target.name))
     suite = SubElement(root, "testsuite", name="all targets")
     for problem in report.new_problems:
         _case(suite, f"{problem.code} {problem.file}", INCOMPATIBLE, [findings.cited(problem)])

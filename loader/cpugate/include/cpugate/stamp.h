@@ -4,7 +4,7 @@
  * Compile with -DCPUGATE_GUARDED a unit that the library calls only after its own CPU check.
  *
  * It includes no system header, so a source file's feature-test macros still come first. */
-#if !defined(CPUGATE_STAMP_H) && !defined(__ASSEMBLER__) && !defined(__GFORTRAN__) && \
+#if !defined(CPUGATE_STAMP_H) && !defined(__ASSEMBLER__) && !defined(__GFORTRAN__) &&              \
     !defined(RC_INVOKED)
 #define CPUGATE_STAMP_H
 
@@ -18,10 +18,12 @@
 
 #include "stamp_macros.h"
 
+/* clang-format off */
 #define CPUGATE_TABLE_                                                        \
     CPUGATE_MAGIC_ CPUGATE_TF_VERSION_ CPUGATE_TF_FAMILY_ CPUGATE_TF_GENERIC_ \
     CPUGATE_MAGIC_ CPUGATE_OWN_VERSION_ CPUGATE_OWN_FAMILY_ CPUGATE_OWN_GENERIC_ \
     CPUGATE_R_CPUGATE_GUARDED
+/* clang-format on */
 
 #if defined(__ELF__)
 

@@ -1,4 +1,4 @@
-/* Generated from the feature tables by scripts/generate_macros.py. Do not edit. */
+/* Generated from the feature tables by scripts/generators/macros.py. Do not edit. */
 #define CPUGATE_TF_VERSION_ "TF_PLAT_STR_VERSION=1.0"
 #define CPUGATE_OWN_VERSION_ "CPUGATE_STAMP_VERSION=1.1"
 #ifdef CPUGATE_GUARDED

@@ -1,0 +1,1 @@
+"""The way out, worded once for the loader, `protect()`, `run` and `doctor`."""

@@ -1,0 +1,119 @@
+"""The flags that make a chooser link as its builds do, and the empty libraries that takes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from cpugate._files import open_regular
+from cpugate._region import Region
+from cpugate._text import dotted
+from cpugate.build.chooser.model import Chooser
+from cpugate.build.compiler import Compiler
+from cpugate.dependencies.closure import Closure
+from cpugate.formats.library import Library
+from cpugate.formats.read import read_file
+
+Compile = Callable[[Sequence[str]], None]  # runs the compiler in the chooser's folder
+# A program must link it, and there is no SDK to take it from.
+_LIBSYSTEM = """--- !tapi-tbd
+tbd-version: 4
+targets: [x86_64-macos, arm64-macos]
+install-name: /usr/lib/libSystem.B.dylib
+...
+"""
+
+
+def linux_library_flags(chooser: Chooser, folder: Path, compile: Compile) -> list[str]:
+    builds = chooser.builds
+    (folder / "empty.c").write_text("int cpugate_nothing;\n")
+    make_empty = ["-shared", "-x", "c", "empty.c"]
+    libc = _libc_linked_by([build.root.library for build in builds])
+    if not libc:  # then see which C library this compiler links
+        compile([*make_empty, "-o", "empty.so", "-Wl,--no-as-needed", "-lc"])
+        libc = _libc_linked_by(read_file(str(folder / "empty.so"))) or "libc.so.6"
+    needed = [libc]
+    flags = ["-Wl,--no-as-needed"]
+    if not chooser.entry_points:
+        # A look-up in the chooser also searches these, as one in the plain library would. A
+        # module's build loads its own, so that they see its symbols.
+        if chooser.is_in_wheel or _links_only_baseline_code(builds[0]):
+            needed = [*_common_dependencies(builds), libc]
+        flags += _search_path_flags(builds[0].root.library)
+    if chooser.exports:
+        if libc == "libc.so.6":
+            needed.append("libdl.so.2")  # before glibc 2.34, a host need not have it
+        # It writes to its table of symbols, whose length only the old kind of hash table tells.
+        flags += ["-Wl,-z,separate-code", "-Wl,-z,nodelete", "-Wl,--hash-style=both"]
+    if chooser.link_name:
+        flags += ["-Xlinker", f"-soname={chooser.link_name}"]
+    # Empty libraries stand in, since the real ones would add this machine's symbol versions.
+    for index, name in enumerate(dict.fromkeys(needed)):
+        compile([*make_empty, "-o", f"empty{index}.so", "-nostdlib", "-Xlinker", f"-soname={name}"])
+        flags.append(f"-Wl,empty{index}.so")
+    return flags
+
+
+def _libc_linked_by(libraries: Sequence[Library]) -> str | None:
+    for library in libraries:
+        for name in library.linkage.needed:
+            if name.startswith("libc."):
+                return name
+    return None
+
+
+def _links_only_baseline_code(build: Closure) -> bool:
+    """What a chooser links is loaded before the choice, on any CPU."""
+    architecture = build.root.library.architecture
+    baseline = architecture.baseline_features if architecture else frozenset()
+    return all(binary.library.stamp.features <= baseline for binary in build.dependencies)
+
+
+def _common_dependencies(builds: Sequence[Closure]) -> list[str]:
+    """Those that every build links."""
+    plainest = builds[0]
+    return [
+        name
+        for name in plainest.root.library.linkage.needed
+        if all(name in build.root.library.linkage.needed for build in builds)
+    ]
+
+
+def _search_path_flags(build: Library) -> list[str]:
+    linkage = build.linkage
+    folders = linkage.runpath or linkage.rpath
+    if not folders:
+        return []
+    kind = "--enable-new-dtags" if linkage.runpath else "--disable-new-dtags"
+    return [f"-Wl,{kind}", "-Xlinker", f"-rpath={':'.join(folders)}"]
+
+
+def macos_flags(build: Library, folder: Path) -> list[str]:
+    flags = []
+    if build.minimum_os:
+        flags.append(f"-mmacosx-version-min={dotted(build.minimum_os)}")
+    if sys.platform != "darwin":
+        (folder / "libSystem.tbd").write_text(_LIBSYSTEM)
+        flags += ["-nostdlib", "-fuse-ld=lld", "-Wl,-undefined,dynamic_lookup,libSystem.tbd"]
+    return flags
+
+
+def macos_identity_flags(sample: Path, link_name: str) -> list[str]:
+    """What links a library records its name and version, and the loader holds it to them."""
+    from macholib import mach_o
+
+    from cpugate.formats.macho import MachFile
+
+    flags = ["-install_name", link_name] if link_name else []
+    with open_regular(os.fspath(sample)) as file:
+        for identity, _ in MachFile(Region.of(file)).commands(mach_o.LC_ID_DYLIB):
+            for option in ("current_version", "compatibility_version"):
+                version = getattr(identity, option)
+                flags.append(f"-Wl,-{option},{version.major}.{version.minor}.{version.rev}")
+    return flags
+
+
+def windows_flags(compiler: Compiler) -> list[str]:
+    return ["-s", "-Wl,--no-insert-timestamp"] if compiler.is_mingw else ["-Wl,/Brepro"]

@@ -1,0 +1,62 @@
+/* Windows has no exec, so a program's chooser waits for its build, and ends with it. */
+
+/* STARTUPINFOW, PROCESS_INFORMATION and JOBOBJECT_EXTENDED_LIMIT_INFORMATION, for 64 bits. */
+typedef struct {
+    unsigned long size;
+    void *rest[12];
+} Startup;
+typedef struct {
+    void *process, *thread;
+    unsigned long process_id, thread_id;
+} Started;
+typedef struct {
+    long long times[2];
+    unsigned long flags;
+    long long rest[15];
+} JobLimits;
+
+WINDOWS(wchar_t *) GetCommandLineW(void);
+WINDOWS(void) GetStartupInfoW(Startup *);
+WINDOWS(int)
+CreateProcessW(const wchar_t *, wchar_t *, void *, void *, int, unsigned long, void *,
+               const wchar_t *, Startup *, Started *);
+WINDOWS(void *) CreateJobObjectW(void *, const wchar_t *);
+WINDOWS(int) SetInformationJobObject(void *, int, JobLimits *, unsigned long);
+WINDOWS(int) AssignProcessToJobObject(void *, void *);
+WINDOWS(int) SetConsoleCtrlHandler(void *, int);
+WINDOWS(unsigned long) WaitForSingleObject(void *, unsigned long);
+WINDOWS(int) GetExitCodeProcess(void *, unsigned long *);
+
+/* Whoever kills the chooser means the build, but not the programs that the build starts. */
+static void tie_to_this_process(void *process) {
+    enum {
+        EXTENDED_LIMITS = 9,
+        SILENT_BREAKAWAY = 0x1000,
+        KILL_ON_CLOSE = 0x2000
+    };
+    JobLimits limits = {{0}, SILENT_BREAKAWAY | KILL_ON_CLOSE, {0}};
+    void *job = CreateJobObjectW(NULL, NULL);
+    SetInformationJobObject(job, EXTENDED_LIMITS, &limits, sizeof limits);
+    AssignProcessToJobObject(job, process);
+}
+
+/* Runs `file`, of the chooser's own folder, and exits as it does. On failure, adds to `why`. */
+static void become_sibling(const char *file, char **arguments, char why[TEXT_CAPACITY]) {
+    const unsigned long forever = 0xFFFFFFFF;
+    wchar_t path[PATH_CAPACITY];
+    Startup startup;
+    Started started;
+    unsigned long status = FAILED_TO_START;
+    (void)arguments; /* the command line is passed on as it is, with its quotes */
+    GetStartupInfoW(&startup);
+    if (!sibling_path(file, path) || !CreateProcessW(path, GetCommandLineW(), NULL, NULL, 1, 0,
+                                                     NULL, NULL, &startup, &started)) {
+        append_last_error(why);
+        return;
+    }
+    tie_to_this_process(started.process);
+    SetConsoleCtrlHandler(NULL, 1); /* Ctrl-C is the build's to answer */
+    WaitForSingleObject(started.process, forever);
+    GetExitCodeProcess(started.process, &status);
+    end_process((int)status);
+}

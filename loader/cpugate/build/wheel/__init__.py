@@ -1,1 +1,0 @@
-"""`cpugate wheel` and `cpugate merge`: one wheel with several builds, from an unchanged project."""

@@ -1,0 +1,1 @@
+"""From inputs to a report. `scan` has the steps, and each of them is one module."""

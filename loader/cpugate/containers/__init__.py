@@ -1,1 +1,0 @@
-"""Files that hold binaries, such as wheels."""

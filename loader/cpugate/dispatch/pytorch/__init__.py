@@ -1,0 +1,1 @@
+"""Operators as PyTorch's own. Only `cpugate.torch` imports this."""

@@ -1,0 +1,93 @@
+"""What the files of a closure do for each other: one may check the CPU for another. Pure.
+
+An audit sees one file. These rules amend its findings, before they are judged.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+
+from cpugate.dependencies.closure import RUNTIME, Binary, Closure
+from cpugate.formats.library import BY_CALL, CALLER_ASKS, UNREAD_LIBRARY, Evidence, Reach
+
+
+def with_neighbours(closure: Closure) -> Closure:
+    parts = [_amended(part, closure) for part in closure.binaries]
+    return closure.replace(root=parts[0], dependencies=tuple(parts[1:]))
+
+
+def doubted(
+    binary: Binary, doubt: str, applies: Callable[[Evidence], bool] = lambda _need: True
+) -> Binary:
+    """The binary, with these of its inferred needs as ways that only may crash."""
+
+    def change(reach: Reach) -> Reach:
+        moved = [need.replace(doubt=doubt) for need in reach.needs if applies(need)]
+        return reach.replace(
+            needs=tuple(need for need in reach.needs if not applies(need)),
+            doubtful=(*reach.doubtful, *moved),
+            presumed=reach.presumed.union(need.feature for need in moved),
+        )
+
+    return _with_reaches(binary, change)
+
+
+def asks(binary: Binary) -> bool:
+    return bool(binary.library.inference and binary.library.inference.asks)
+
+
+def _amended(part: Binary, closure: Closure) -> Binary:
+    inference = part.library.inference
+    if inference is None or inference.asks:
+        return part
+    if not any(reach.needs or reach.unless_others_ask for reach in inference.reaches):
+        return part
+    # A compiler's runtime asks for its own sake, and tells others only under names that say so.
+    others = [
+        other
+        for other in closure.binaries
+        if other.path != part.path and not os.path.basename(other.path).startswith(RUNTIME)
+    ]
+    if any(asks(other) and _links(other, part) for other in others):
+        return doubted(part, CALLER_ASKS, _is_a_kernel)
+    if any(map(asks, others)):
+        return part
+    is_all_read = not closure.missing and _are_audited(others)
+    return _with_reaches(part, _with_unchecked_needs if is_all_read else _with_unchecked_doubts)
+
+
+def _links(user: Binary, library: Binary) -> bool:
+    names = (library.library.linkage.own_name, os.path.basename(library.path))
+    return any(name in names for name in user.library.linkage.needed)
+
+
+def _is_a_kernel(need: Evidence) -> bool:
+    """No caller can keep away from start-up, or from what the whole file was compiled for."""
+    return need.root == BY_CALL and not need.share
+
+
+def _are_audited(binaries: Sequence[Binary]) -> bool:
+    inferences = (binary.library.inference for binary in binaries)
+    return all(inference and not inference.problem for inference in inferences)
+
+
+def _with_unchecked_needs(reach: Reach) -> Reach:
+    unchecked = reach.unless_others_ask
+    return reach.replace(
+        needs=(*reach.needs, *unchecked),
+        presumed=reach.presumed.difference(need.feature for need in unchecked),
+    )
+
+
+def _with_unchecked_doubts(reach: Reach) -> Reach:
+    doubtful = (need.replace(doubt=UNREAD_LIBRARY) for need in reach.unless_others_ask)
+    return reach.replace(doubtful=(*reach.doubtful, *doubtful))
+
+
+def _with_reaches(binary: Binary, change: Callable[[Reach], Reach]) -> Binary:
+    inference = binary.library.inference
+    if inference is None:
+        return binary
+    changed = inference.replace(reaches=tuple(map(change, inference.reaches)))
+    return binary.replace(library=binary.library.replace(inference=changed))

@@ -1,0 +1,1 @@
+"""A folder, wheel, archive or image as one `Tree`."""

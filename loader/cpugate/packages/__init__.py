@@ -1,0 +1,1 @@
+"""Installed packages: who owns a file, environments, and lock files."""

@@ -1,0 +1,1 @@
+"""Run a command natively as an older x86-64 CPU. docs/contributing/native-run.md says how."""

@@ -1,1 +1,0 @@
-"""Judge many files at once: walking, workers, configuration, checks across files, the report."""

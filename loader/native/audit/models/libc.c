@@ -1,0 +1,213 @@
+#include "models/libc.h"
+
+#include "models/questions.h"
+#include "policy/page_size.h"
+#include "solver/memory.h"
+
+static Value load_byte(ImportCall *call, Value string, u64 offset) {
+    return load(call->solver, call->state, plus_offset(string, offset), 1);
+}
+
+static Value ask_by_first_argument(ImportCall *call, QuestionKind kind) {
+    Value question = int_argument(call, 0);
+    return is_number(question) ? ask(call->solver, kind, question.bits) : unknown(FROM_CPU);
+}
+
+/* From <elf.h>. Its other entries, such as the size of a signal's stack, tell of no feature. */
+static bool is_about_cpu(u64 entry) {
+    enum {
+        AT_PLATFORM = 15,
+        AT_HWCAP = 16,
+        AT_HWCAP2 = 26,
+        AT_HWCAP3 = 29,
+        AT_HWCAP4 = 30
+    };
+    return entry == AT_PLATFORM || entry == AT_HWCAP || entry == AT_HWCAP2 || entry == AT_HWCAP3 ||
+           entry == AT_HWCAP4;
+}
+
+void model_getauxval(ImportCall *call) {
+    enum {
+        AT_PAGESZ = 6
+    };
+    Value entry = int_argument(call, 0);
+    if (!is_number(entry) || is_about_cpu(entry.bits)) {
+        call->result = ask_by_first_argument(call, ASK_AUXV);
+    } else if (entry.bits == AT_PAGESZ) {
+        model_getpagesize(call);
+    }
+}
+
+void model_getpagesize(ImportCall *call) {
+    call->result = page_size_or(call->solver, call->result);
+}
+
+void model_sysconf(ImportCall *call) {
+    Value name = int_argument(call, 0);
+    if (is_number(name) && name.bits == SYSCONF_PAGE_SIZE) {
+        model_getpagesize(call);
+    }
+}
+
+/* elf_aux_info(question, result, size) */
+void model_elf_aux_info(ImportCall *call) {
+    Value answer = ask_by_first_argument(call, ASK_AUXV);
+    store(call->solver, call->state, call_argument(call, 1), 8, answer);
+    call->result = number(0);
+}
+
+void model_processor_feature(ImportCall *call) {
+    call->result = ask_by_first_argument(call, ASK_WINDOWS);
+}
+
+static Value ask_by_name(ImportCall *call, Value string) {
+    char name[MAX_STRING_BYTES];
+    for (size_t length = 0; length < sizeof name; length++) {
+        Value letter = load_byte(call, string, length);
+        if (!is_number(letter)) {
+            break;
+        }
+        name[length] = (char)letter.bits;
+        if (letter.bits == 0) {
+            return ask(call->solver, ASK_SYSCTL, question_of_name(name, length));
+        }
+    }
+    return unknown(FROM_CPU);
+}
+
+/* sysctlbyname(name, result, pointer to the result's size, ...) */
+void model_sysctlbyname(ImportCall *call) {
+    Value answer = ask_by_name(call, call_argument(call, 0));
+    Value output = call_argument(call, 1);
+    Value size = load(call->solver, call->state, call_argument(call, 2), 8);
+    if (is_known(answer)) {
+        bool is_long = is_number(size) && size.bits == 8;
+        store(call->solver, call->state, output, is_long ? 8 : 4, answer);
+        call->result = number(0);
+    } else {
+        bool is_small = is_number(size) && size.bits <= MAX_SYSCTL_RESULT_BYTES;
+        overwrite(call->solver, call->state, output, is_small ? size.bits : 8, FROM_CPU);
+        call->result = unknown(FROM_CPU);
+    }
+}
+
+/* Tuning variables are taken to be unset. */
+void model_getenv(ImportCall *call) {
+    call->result = number(0);
+}
+
+/* Locks and the like succeed, and change nothing that is modelled. */
+void model_no_effect(ImportCall *call) {
+    call->result = number(0);
+}
+
+/* The call is taken to be the first, so the function in its second argument runs. */
+static void run_once(ImportCall *import_call, u64 success) {
+    Value function = call_argument(import_call, 1);
+    import_call->returns = call(import_call->solver, import_call->state, function, CALL_IN_BLOCK);
+    import_call->result = number(success);
+}
+
+void model_once(ImportCall *call) {
+    run_once(call, 0);
+}
+
+void model_windows_once(ImportCall *call) {
+    run_once(call, 1);
+}
+
+/* A C++ function's static variable is taken not to be initialised yet. */
+void model_guard_acquire(ImportCall *call) {
+    call->result = number(1);
+}
+
+void model_atexit(ImportCall *call) {
+    escape(call->solver, call->state, call_argument(call, 0), LEVEL_INDIRECT);
+    call->result = number(0);
+}
+
+/* signal(number, handler), or sigaction(number, new action, old action) */
+void model_signal(ImportCall *call) {
+    enum {
+        SIGILL_NUMBER = 4
+    };
+    State *state = call->state;
+    Value signal = int_argument(call, 0);
+    if (is_number(signal) && signal.bits == SIGILL_NUMBER) {
+        /* A probe puts its handler in, and afterwards the old one back. */
+        bool sets_handler = !is_zero(call_argument(call, 1));
+        state->catches_sigill = sets_handler && !state->catches_sigill;
+    }
+    escape_arguments(call, LEVEL_INDIRECT);
+}
+
+void model_setjmp(ImportCall *call) {
+    call->state->has_setjmp = true;
+}
+
+/* __libc_start_main(main, ...) */
+void model_start_main(ImportCall *import_call) {
+    Value main_function = call_argument(import_call, 0);
+    set_arguments_to_input(import_call->solver, import_call->state);
+    call(import_call->solver, import_call->state, main_function, CALL_IN_BLOCK);
+    import_call->returns = false;
+}
+
+void model_memset(ImportCall *call) {
+    Value to = call_argument(call, 0);
+    fill_memory(call->solver, call->state, to, call_argument(call, 2), 1, call_argument(call, 1));
+    call->result = to;
+}
+
+void model_memcpy(ImportCall *call) {
+    Value to = call_argument(call, 0);
+    copy_memory(call->solver, call->state, to, call_argument(call, 1), call_argument(call, 2), 1);
+    call->result = to;
+}
+
+/* Compares up to `count` bytes at the first two arguments, as code does with a vendor's name. */
+static Value compare_bytes(ImportCall *call, Value count, bool stops_at_nul) {
+    Domain *domain = &call->solver->domain;
+    Value undecided = unknown(call->solver->checks.untracked_source);
+    if (!is_number(count)) {
+        return undecided;
+    }
+    Value difference = number(0);
+    for (u64 offset = 0; offset < min_u64(count.bits, MAX_STRING_BYTES); offset++) {
+        Value left = load_byte(call, call_argument(call, 0), offset);
+        Value right = load_byte(call, call_argument(call, 1), offset);
+        /* A name that a caller gives may choose a kernel, but it is the caller's choice. */
+        if (!is_number(left) || !is_number(right)) {
+            return unknown_from(domain, unknown_from(domain, left, right), undecided);
+        }
+        difference.is_answer |= left.is_answer || right.is_answer;
+        difference.bits = (left.bits - right.bits) & low_bits(32);
+        if (difference.bits || (stops_at_nul && left.bits == 0)) {
+            return difference;
+        }
+    }
+    return count.bits < MAX_STRING_BYTES ? difference : undecided;
+}
+
+void model_memcmp(ImportCall *call) {
+    call->result = compare_bytes(call, call_argument(call, 2), false);
+}
+
+void model_strcmp(ImportCall *call) {
+    call->result = compare_bytes(call, number(MAX_STRING_BYTES), true);
+}
+
+void model_strncmp(ImportCall *call) {
+    call->result = compare_bytes(call, call_argument(call, 2), true);
+}
+
+/* It succeeds. Each allocation gets a range of addresses to itself, which must fit in a key. */
+void model_malloc(ImportCall *call) {
+    enum {
+        ALLOCATION_BITS = 24
+    };
+    Models *models = &call->solver->models;
+    models->allocations++;
+    u64 allocation = models->allocations & low_bits(ALLOCATION_BITS);
+    call->result = address_in(SPACE_HEAP, allocation << HEAP_OFFSET_BITS);
+}

@@ -1,0 +1,27 @@
+/* The target's answers to questions about the CPU. answers.py makes the table of them. */
+#ifndef CPUGATE_MODELS_QUESTIONS_H
+#define CPUGATE_MODELS_QUESTIONS_H
+
+#include "solver/solver.h"
+
+/* A question is a number. For CPUID it packs the leaf, the subleaf and the index of a register. */
+enum {
+    CPUID_LEAF_SHIFT = 16,
+    CPUID_SUBLEAF_SHIFT = 8,
+    CPUID_ANY_SUBLEAF = 0xFF, /* for a leaf that has no subleaves */
+};
+
+/* The question for a name, such as sysctlbyname takes. */
+u64 question_of_name(const char *name, size_t length);
+
+void add_answer(Solver *solver, u64 kind, u64 question, Answer answer);
+
+/* What the table does not hold is unknown, and from the CPU. */
+Value ask(const Solver *solver, QuestionKind kind, u64 question);
+
+void run_cpuid(Solver *solver, State *state);
+
+/* Sets the arguments that glibc gives to an ifunc resolver. */
+void pass_resolver_arguments(Solver *solver, State *state);
+
+#endif

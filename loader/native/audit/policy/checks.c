@@ -1,0 +1,378 @@
+#include "policy/checks.h"
+
+#include "policy/relevance.h"
+#include "solver/worklist.h"
+
+void start_checks(Solver *solver, bool asks) {
+    Checks *checks = &solver->checks;
+    checks->asks = asks;
+    checks->has_leaked = checks->has_hidden_checks;
+    checks->untracked_source = asks || checks->has_hidden_checks ? FROM_ELSEWHERE : FROM_MEMORY;
+}
+
+void pass_check(Solver *solver, State *state) {
+    state->is_past_check = true;
+    state->is_past_own_check = true;
+    solver->checks.passed++;
+    current_facts(solver)->checking.makes_open_check |= state->level >= LEVEL_INDIRECT;
+    current_facts(solver)->checking.makes_check = true;
+    /* Code often loads the addresses of all kernels, and then picks one. */
+    for (int reg = 0; reg < MAX_MACHINE_REGISTERS; reg++) {
+        if (state->registers[reg].space == SPACE_IMAGE) {
+            state->registers[reg].hints |= HINT_STALE;
+        }
+    }
+}
+
+void pass_dispatch(Solver *solver, State *state) {
+    state->is_past_check = true;
+    current_facts(solver)->checking.makes_check = true;
+}
+
+static void mark_stores_as_probed(Solver *solver, u32 function) {
+    Edges edges = edges_from(solver->program, function);
+    for (u32 index = 0; index < edges.count; index++) {
+        if (edges.items[index].kind == EDGE_STORE) {
+            solver->nodes[edges.items[index].node].checking.is_probed = true;
+        }
+    }
+}
+
+bool pass_probe(Solver *solver, State *state) {
+    pass_check(solver, state);
+    solver->checks.asks = true;
+    solver->checks.untracked_source = FROM_ELSEWHERE;
+    note_leak(solver);
+    for (int depth = 1; depth <= solver->depth; depth++) {
+        mark_stores_as_probed(solver, solver->frames[depth].node);
+    }
+    /* The handler jumps back to a setjmp, or else steps over the instruction. */
+    if (state->has_setjmp) {
+        return false;
+    }
+    lower_level(state, LEVEL_PRESUMED, CAUSE_HANDLER, NO_BLOCK);
+    return true;
+}
+
+/* The address that a block calls first, or else the one that it jumps to. */
+static u64 first_destination(const Graph *graph, const Block *block) {
+    const Op *ops = block_ops(graph, block);
+    for (u32 index = 0; index < block->op_count; index++) {
+        if (ops[index].code == OP_CALL && ops[index].left == NONE) {
+            return (u64)ops[index].immediate;
+        }
+    }
+    if (block->flow == FLOW_JUMP && block->taken != NO_BLOCK) {
+        return graph->blocks[block->taken].address;
+    }
+    return block->address;
+}
+
+/* Whether a block goes straight to another function, which has what the CPU lacks. */
+static bool enters_kernel(const Solver *solver, const Graph *graph, u32 block) {
+    u32 node = node_at(solver->program, first_destination(graph, &graph->blocks[block]));
+    return node != NO_NODE && has_lacking(solver, node);
+}
+
+static bool only_leaves(const Graph *graph, const Block *block) {
+    return block->flow == FLOW_TRAP ||
+           (block->flow == FLOW_RETURN && !has_op(graph, block, OP_CALL));
+}
+
+/* `if (context->fast) kernel(); else ...` is a check, even if nothing was seen to set the flag. */
+static bool chooses_kernel(Solver *solver, Graph *graph, u32 index) {
+    const Block *block = &graph->blocks[index];
+    bool tests_flag = (block->condition & ~NEGATED) == IF_EQUAL;
+    if (!tests_flag || block->next == NO_BLOCK || block->taken == NO_BLOCK) {
+        return false;
+    }
+    if (!current_facts(solver)->relevance.leads_to_use ||
+        has_lacking(solver, current_frame(solver)->node)) {
+        return false;
+    }
+    bool next_is_kernel = enters_kernel(solver, graph, block->next);
+    if (next_is_kernel == enters_kernel(solver, graph, block->taken)) {
+        return false;
+    }
+    u32 fallback = next_is_kernel ? block->taken : block->next;
+    if (only_leaves(graph, &graph->blocks[fallback])) {
+        return false;
+    }
+    return fallback !=
+           post_dominator(&solver->graphs.post_dominators, graph, index, RETURNING_PATHS);
+}
+
+int pass_undecided_branch(Solver *solver, State *state, Graph *graph, u32 index) {
+    int source = state->registers[graph->blocks[index].via].source;
+    if (source == FROM_CPU) {
+        state->is_past_check = true;
+        state->is_past_own_check = true;
+    }
+    if (source == FROM_MEMORY && state->level > LEVEL_PRESUMED &&
+        chooses_kernel(solver, graph, index)) {
+        return LEVEL_PRESUMED;
+    }
+    return level_past(source);
+}
+
+/* Whether an object points to a function that only asks: `{is_supported, kernel}`. */
+static bool is_table_with_question(const Solver *solver, u32 node) {
+    if (node_of(solver->program, node)->is_code) {
+        return false;
+    }
+    Edges entries = edges_from(solver->program, node);
+    for (u32 index = 0; index < entries.count; index++) {
+        u32 entry = entries.items[index].node;
+        Relevance relevance = solver->nodes[entry].relevance;
+        if (node_of(solver->program, entry)->is_code && relevance.is_relevant &&
+            !relevance.leads_to_use) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool may_call_question(Solver *solver, Value target) {
+    if (!current_frame(solver)->may_test_result) {
+        return false; /* `return commands[n]();` */
+    }
+    NodeSet tables = pointees(&solver->domain, target.points_to);
+    for (u32 index = 0; index < tables.count; index++) {
+        if (is_table_with_question(solver, tables.nodes[index])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int pass_unknown_call(Solver *solver, State *state, Value target) {
+    if (!may_call_question(solver, target)) {
+        return LEVEL_INDIRECT;
+    }
+    /* Asking a row of such a table must not count as a call of the kernels in it. */
+    state->is_past_check = true;
+    return LEVEL_PRESUMED;
+}
+
+int pass_undecided_switch(State *state, Value target) {
+    if (target.source == FROM_CPU) {
+        state->is_past_check = true;
+        state->is_past_own_check = true;
+    }
+    /* A known target that is no case shows that the table was mistaken. */
+    return is_known(target) ? LEVEL_PRESUMED : level_past(target.source);
+}
+
+/* Nearly every such branch is an assertion, or the test of an allocation. A call may throw because
+ * another library has refused the CPU; if start-up does so, the file can't be used anyway. */
+bool may_abort_by_check(const Solver *solver, int source) {
+    return source == FROM_CPU || (source == FROM_ELSEWHERE && solver->phase == PHASE_IN_CALL);
+}
+
+int level_past_switch(const Solver *solver, const State *state, Value target) {
+    /* In either case only some of the cases can be meant, and it is not known which. */
+    if (state->is_past_own_check || is_known(target)) {
+        return unfollowed_level(solver);
+    }
+    return level_past(target.source);
+}
+
+static void mark_as_result_of_check(Value *result) {
+    if (!is_number_or_image(*result)) {
+        return;
+    }
+    result->is_answer = true;
+    if (!has_known_low_byte(*result)) {
+        result->source = FROM_CPU;
+    }
+}
+
+void return_past_checks(const Solver *solver, Frame *frame) {
+    State *state = frame->result;
+    /* A function that makes a check, and returns only constants, returns the check's result. */
+    if (state->is_past_own_check && !frame->returns_data) {
+        mark_as_result_of_check(&state->registers[solver->convention->results[0]]);
+        Value *second_half = &state->registers[solver->convention->results[1]];
+        if (is_known(*second_half)) {
+            mark_as_result_of_check(second_half);
+        }
+    }
+    /* Or it returns a place in the table that the check has chosen. */
+    Value *result = &state->registers[solver->convention->results[0]];
+    bool is_in_table = (result->hints & HINT_IN_CONSTANTS) || result->points_to;
+    if (state->is_past_own_check && is_in_table) {
+        result->source = FROM_CPU;
+    }
+    /* `require_avx2()` returns only on some CPUs. */
+    bool may_be_requirement = frame->has_open_check && frame->may_abort;
+    Way way = may_be_requirement ? (Way){LEVEL_PRESUMED, CAUSE_ANSWER} : frame->way;
+    state->level = way.level;
+    state->causes[way.level] = way.cause;
+}
+
+/* A constant that is stored past a check, for other functions to find, carries its result. */
+bool stores_result_of_check(Solver *solver, const State *state, Value address, Value value) {
+    if (!state->is_past_check && !state->is_past_own_check) {
+        return false;
+    }
+    if (!is_known(value) || !is_number_or_image(value)) {
+        return false;
+    }
+    if (address.space == SPACE_IMAGE) {
+        return state->is_past_check;
+    }
+    bool is_in_own_frame =
+        address.space == SPACE_STACK && address.bits < current_frame(solver)->stack_top;
+    bool is_local =
+        is_in_own_frame || address.space == SPACE_STACK_AREA || address.space == SPACE_VECTOR;
+    return state->is_past_own_check && !is_local;
+}
+
+void mark_registers_chosen_by_check(State *taken, const State *untaken) {
+    for (int reg = 0; reg < MAX_MACHINE_REGISTERS; reg++) {
+        Value *own = &taken->registers[reg];
+        Value other = untaken->registers[reg];
+        bool surely_differs = (own->bits ^ other.bits) & own->known & other.known;
+        if (surely_differs && is_number_or_image(*own)) {
+            own->is_answer = true;
+        }
+    }
+}
+
+Value entry_chosen_by_check(Value address, Value entry) {
+    if (is_known(entry)) {
+        entry.is_answer |= address.space != SPACE_HEAP;
+    } else if (address.space == SPACE_IMAGE) {
+        raise_source(&entry, FROM_ELSEWHERE);
+    }
+    return entry;
+}
+
+/* A path that did not store an answer is taken to have found it stored: that is how a lazy
+ * initialiser looks. It does not hold of a store that a check may have decided. */
+void assume_initialised(const Solver *solver, Word *unstored, const Word *stored, int level) {
+    if (space_of_key(stored->key) == SPACE_IMAGE && is_taken_for_initialiser(solver, level)) {
+        copy_bytes(unstored, stored, stored->written & stored->answers & ~unstored->written);
+    }
+}
+
+Value result_of_separate_call(const Solver *solver, u32 callee) {
+    bool may_be_check = is_within(solver, callee, DISTANCE_PART_OF_CHECK);
+    Value result = unknown(may_be_check ? FROM_ELSEWHERE : FROM_MEMORY);
+    /* Where nothing can be a check, start-up tests a result only to see whether it has failed. */
+    if (solver->phase == PHASE_AT_LOAD && solver->checks.untracked_source == FROM_MEMORY) {
+        result.hints = HINT_LIKELY;
+    }
+    return result;
+}
+
+Value result_of_unknown_call(const Solver *solver, Value target) {
+    /* One of several functions of the file may be a check: `candidates[i].is_supported()`. */
+    int source = target.points_to ? solver->checks.untracked_source : FROM_MEMORY;
+    return unknown(max_int(source, target.source));
+}
+
+u8 begin_stores_of_path(Solver *solver, const State *state) {
+    u8 usual_source = solver->checks.untracked_source;
+    /* What is stored past something that may be a check may hold its result. */
+    if (state->level == LEVEL_PRESUMED) {
+        solver->checks.untracked_source = FROM_ELSEWHERE;
+    }
+    return usual_source;
+}
+
+void end_stores_of_path(Solver *solver, u8 usual_source) {
+    solver->checks.untracked_source = usual_source;
+}
+
+/* A kernel that a check has let through, and has put in a variable, is there to be called. */
+void note_installed(Solver *solver, const State *state, Value value) {
+    u32 node = value.space == SPACE_IMAGE ? node_starting_at(solver->program, value.bits) : NO_NODE;
+    if (node != NO_NODE && solver->nodes[node].checking.has_known_guard) {
+        solver->way = way_of(state);
+        request(solver, node, min_int(state->level, LEVEL_REACHED), PHASE_IN_CALL);
+    }
+}
+
+/* In the Itanium C++ ABI two words precede its methods: an offset of 0, and the class's type. */
+static bool is_virtual_table(const Program *program, u64 address) {
+    const Pointer *first_method = pointer_at(program, address);
+    if (!first_method || !code_left(program, first_method->target) ||
+        pointer_at(program, address - 16)) {
+        return false;
+    }
+    const Segment *segment = segment_at(program, address - 16);
+    if (!segment || segment->is_writable || address - segment->address > segment->file_size) {
+        return false;
+    }
+    static const u8 ZERO[8];
+    return memcmp(segment->bytes + (address - 16 - segment->address), ZERO, sizeof ZERO) == 0;
+}
+
+/* Whether one of its functions may say if the others can be used. */
+static bool has_entry_near_check(const Solver *solver, u32 table) {
+    Edges entries = edges_from(solver->program, table);
+    for (u32 index = 0; index < entries.count; index++) {
+        if (leads_to_check(solver, entries.items[index].node)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A dispatcher chooses which class to make an object of, and does not make one to leave it unused.
+ */
+int level_of_stored_address(const Solver *solver, Value place, Value address) {
+    const Program *program = solver->program;
+    bool constructs = is_start_of_allocation(place) && address.space == SPACE_IMAGE &&
+                      is_virtual_table(program, address.bits);
+    bool is_used = constructs && !has_entry_near_check(solver, node_at(program, address.bits));
+    return is_used ? LEVEL_REACHED : LEVEL_INDIRECT;
+}
+
+void note_answer_in_object(Solver *solver, u32 node) {
+    solver->nodes[node].checking.holds_answers = true;
+}
+
+void note_answer_in_global(Solver *solver, u32 node) {
+    note_answer_in_object(solver, node);
+    bool others_hold_address = solver->nodes[node].request.level != LEVEL_UNREACHED;
+    if (others_hold_address) {
+        note_leak(solver);
+    }
+    spread_distance(solver, node);
+    spread_relevance(solver, node, false);
+}
+
+static void note_leak_of_result(Solver *solver, const Checking *function) {
+    if (function->returns_answer && function->has_unseen_caller) {
+        note_leak(solver);
+    }
+}
+
+void note_result(Solver *solver, u32 node, Value result) {
+    Checking *function = &solver->nodes[node].checking;
+    function->says_no |= result.is_answer && has_known_low_byte(result) && result.bits == 0;
+    function->returns_answer |= tells_of_cpu(result);
+    note_leak_of_result(solver, function);
+}
+
+void note_unseen_caller(Solver *solver, u32 node) {
+    Checking *function = &solver->nodes[node].checking;
+    function->has_unseen_caller = true;
+    note_leak_of_result(solver, function);
+}
+
+/* A function this near a check may put its result anywhere. */
+void note_skimmed(Solver *solver, u32 node) {
+    if (is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+        note_leak(solver);
+    }
+}
+
+/* The paths that were dropped may have held answers. */
+void note_abandoned(Solver *solver) {
+    if (solver->checks.asks) {
+        note_leak(solver);
+    }
+}

@@ -1,0 +1,201 @@
+#include "policy/effort.h"
+
+#include "policy/checks.h"
+#include "policy/needs.h"
+#include "policy/relevance.h"
+
+static bool is_short_of_steps(const Solver *solver) {
+    return solver->budget.steps > solver->budget.thorough_steps;
+}
+
+/* Whether this argument may let the callee take part in a check. */
+static bool bears_on_check(Solver *solver, const State *state, Value value) {
+    if (value.is_answer) {
+        return true;
+    }
+    /* A helper of a check fills its caller's variables, or picks from a table for it. */
+    bool is_from_check = is_within(solver, current_frame(solver)->node, DISTANCE_PART_OF_CHECK);
+    if (value.space == SPACE_STACK) {
+        return is_from_check || holds_answers(state, SPACE_STACK);
+    }
+    if (value.space == SPACE_HEAP) {
+        return holds_answers(state, SPACE_HEAP);
+    }
+    if (value.space != SPACE_IMAGE || (value.hints & HINT_STALE)) {
+        return false;
+    }
+    u32 node = node_at(solver->program, value.bits);
+    if (node == NO_NODE) {
+        return false;
+    }
+    const NodeFacts *facts = &solver->nodes[node];
+    return facts->checking.holds_answers || is_within(solver, node, DISTANCE_WORTH_PRECISION) ||
+           (is_from_check && facts->relevance.leads_to_use);
+}
+
+static bool any_argument_bears_on_check(Solver *solver, const State *state) {
+    for (int index = 0; index < solver->convention->argument_count; index++) {
+        if (bears_on_check(solver, state, argument(solver, state, index))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* What a callee's distance from a check lets all its inlined calls cost. */
+static u32 inline_steps_by_distance(const Solver *solver, u32 callee) {
+    if (is_short_of_steps(solver)) {
+        if (is_within(solver, callee, 0)) {
+            return INLINE_STEPS_IF_PART_OF_CHECK;
+        }
+        return is_within(solver, callee, DISTANCE_WHEN_SHORT_OF_STEPS) ? INLINE_STEPS_IF_NEAR_CHECK
+                                                                       : 0;
+    }
+    /* Start-up fills the flags that all later calls test, however deep it has to go. */
+    bool starts_check = solver->phase == PHASE_AT_LOAD && leads_to_check(solver, callee);
+    if (starts_check || is_within(solver, callee, DISTANCE_PART_OF_CHECK)) {
+        return INLINE_STEPS_IF_PART_OF_CHECK;
+    }
+    return is_within(solver, callee, DISTANCE_WORTH_PRECISION) ? INLINE_STEPS_IF_NEAR_CHECK : 0;
+}
+
+static bool is_stub(const Solver *solver, u32 node) {
+    const Graph *graph = solver->nodes[node].runs.graph;
+    return node_size(solver->program, node) <= MAX_STUB_BYTES &&
+           (!graph || graph->block_count <= MAX_STUB_BLOCKS);
+}
+
+/* `has_feature(number)`, of which a dispatcher may make thousands of calls. */
+static bool is_accessor(const Solver *solver, u32 node) {
+    return node_size(solver->program, node) <= MAX_ACCESSOR_BYTES &&
+           is_within(solver, node, DISTANCE_PART_OF_CHECK);
+}
+
+bool should_inline(Solver *solver, const State *state, u32 callee) {
+    const NodeFacts *facts = &solver->nodes[callee];
+    if (facts->runs.is_active || solver->depth == MAX_CALL_DEPTH) {
+        return false;
+    }
+    if (is_stub(solver, callee)) {
+        return true;
+    }
+    if (solver->budget.steps > solver->budget.limit / INLINING_BUDGET_DIVISOR) {
+        return false;
+    }
+    if (is_accessor(solver, callee)) {
+        return true;
+    }
+
+    u32 spent = facts->runs.steps;
+    bool leads_to_use = facts->relevance.leads_to_use;
+    bool may_be_probe = state->catches_sigill && leads_to_use;
+    if (may_be_probe && spent < INLINE_STEPS_IF_NEAR_CHECK) {
+        return true;
+    }
+    if (spent < inline_steps_by_distance(solver, callee)) {
+        return true;
+    }
+    if (is_short_of_steps(solver) || spent >= INLINE_STEPS_IF_NEAR_CHECK) {
+        return false;
+    }
+
+    bool is_small = node_size(solver->program, callee) <= SMALL_CALLEE_BYTES;
+    if (is_small && (spent < INLINE_STEPS_IF_SMALL || state->is_past_own_check)) {
+        return true;
+    }
+    if (any_argument_bears_on_check(solver, state)) {
+        return true;
+    }
+    /* It may test a flag that this path has only just set. */
+    return (leads_to_use || is_small) && holds_answers(state, SPACE_IMAGE);
+}
+
+bool is_worth_precision(Solver *solver, const State *state) {
+    return state->is_past_own_check ||
+           is_within(solver, current_frame(solver)->node, DISTANCE_WORTH_PRECISION);
+}
+
+bool take_unrolled_turn(Solver *solver, const State *state, Visit *loop_head) {
+    bool is_inlined = solver->depth > 1;
+    if (!is_inlined && !is_worth_precision(solver, state)) {
+        return false;
+    }
+    loop_head->turns++;
+    u64 steps_in_function = solver->budget.steps - current_frame(solver)->first_step;
+    return loop_head->turns <= MAX_UNROLLED_TURNS && steps_in_function < MAX_UNROLLED_STEPS;
+}
+
+/* Whether a part of a check names a table of kernels that no path has met. To skim it would open
+ * all that the check closes. */
+static bool may_choose_table(const Solver *solver, u32 node) {
+    if (!is_within(solver, node, DISTANCE_PART_OF_CHECK) || has_lacking(solver, node)) {
+        return false;
+    }
+    Edges edges = edges_from(solver->program, node);
+    for (u32 index = 0; index < edges.count; index++) {
+        Edge edge = edges.items[index];
+        const NodeFacts *named = &solver->nodes[edge.node];
+        if (edge.kind == EDGE_ADDRESS && !node_of(solver->program, edge.node)->is_code &&
+            named->request.level == LEVEL_UNREACHED && named->relevance.leads_to_use) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether a function calls a kernel for a feature that is no need yet. Where nothing can check, to
+ * skim it would make one, though a flag that is never set may keep every path from the kernel. */
+static bool may_choose_kernel(const Solver *solver, u32 node) {
+    if (can_check(solver) || has_lacking(solver, node)) {
+        return false;
+    }
+    Edges edges = edges_from(solver->program, node);
+    for (u32 index = 0; index < edges.count; index++) {
+        if (is_transfer(edges.items[index]) && has_new_need(solver, edges.items[index].node)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool should_skim(const Solver *solver, u32 node) {
+    const NodeFacts *facts = &solver->nodes[node];
+    const Node *function = node_of(solver->program, node);
+    u64 steps = solver->budget.steps;
+    u64 thorough_steps = solver->budget.thorough_steps;
+    if (facts->skimming.is_too_costly) {
+        return true;
+    }
+    if (steps < thorough_steps || function->asks) {
+        return false;
+    }
+    if (steps < solver->budget.limit / INLINING_BUDGET_DIVISOR &&
+        (may_choose_table(solver, node) || may_choose_kernel(solver, node))) {
+        return false;
+    }
+    if (steps > SKIM_ALL_STEPS_FACTOR * thorough_steps) {
+        return true;
+    }
+
+    bool has_spare_steps = steps < NEAR_CHECK_STEPS_FACTOR * thorough_steps;
+    if (has_spare_steps && is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+        return false;
+    }
+    int level = facts->request.level;
+    /* Without an unwind entry, only a path can show that the lacking instructions are code. */
+    if (has_lacking(solver, node)) {
+        return function->is_listed && !is_firm(solver, level);
+    }
+    if (!facts->relevance.calls_open_use) {
+        return true;
+    }
+    return has_spare_steps ? !is_firm(solver, level) : level < LEVEL_REACHED;
+}
+
+bool should_run_in_order(const Solver *solver, u32 node, bool is_constructor) {
+    if (is_constructor && is_short_of_steps(solver) && !leads_to_check(solver, node)) {
+        return false;
+    }
+    return solver->nodes[node].relevance.is_relevant ||
+           node_size(solver->program, node) <= SMALL_INITIALISER_BYTES;
+}

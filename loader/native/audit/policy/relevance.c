@@ -1,0 +1,139 @@
+#include "policy/relevance.h"
+
+#include "policy/needs.h"
+#include "solver/worklist.h"
+
+void spread_relevance(Solver *solver, u32 first, bool leads_to_use) {
+    PUSH(solver->allocator, solver->spreading, first);
+    while (solver->spreading.count) {
+        u32 node = pop_index(&solver->spreading);
+        Relevance *relevance = &solver->nodes[node].relevance;
+        bool was_relevant = relevance->is_relevant;
+        if (was_relevant && (relevance->leads_to_use || !leads_to_use)) {
+            continue;
+        }
+        relevance->is_relevant = true;
+        relevance->leads_to_use |= leads_to_use;
+        if (!was_relevant) {
+            if (solver->nodes[node].skimming.is_read) {
+                request(solver, node, LEVEL_PRESUMED, PHASE_IN_CALL);
+            }
+            request_again(solver, node);
+        }
+        Edges edges = edges_to(solver->program, node);
+        for (u32 index = 0; index < edges.count; index++) {
+            /* Storing to an object is no way to the code that it points to. */
+            if (!leads_to_use || edges.items[index].kind != EDGE_STORE) {
+                PUSH(solver->allocator, solver->spreading, edges.items[index].node);
+            }
+        }
+    }
+}
+
+void inherit_relevance(Solver *solver, u32 object, PointsTo points_to) {
+    NodeSet targets = pointees(&solver->domain, points_to);
+    for (u32 index = 0; index < targets.count; index++) {
+        Relevance target = solver->nodes[targets.nodes[index]].relevance;
+        if (target.is_relevant) {
+            spread_relevance(solver, object, target.leads_to_use);
+        }
+    }
+}
+
+/* The distance of `user`, by way of a node that it names. */
+static int distance_through(const Program *program, u32 user, int distance) {
+    if (!node_of(program, user)->is_code) {
+        return distance <= DISTANCE_THROUGH_TABLES ? distance : NO_DISTANCE;
+    }
+    if (node_size(program, user) <= MAX_FORWARDER_BYTES) {
+        return distance;
+    }
+    return min_int(distance + 1, NO_DISTANCE - 1);
+}
+
+/* A function that reads an answer to choose its own instructions tells its callers nothing. */
+static bool keeps_answer_to_itself(const Solver *solver, u32 node) {
+    return has_lacking(solver, node) && !node_of(solver->program, node)->asks &&
+           solver->nodes[node].relevance.distance > 0;
+}
+
+static void shorten_distance(Solver *solver, u32 node, int distance) {
+    Relevance *relevance = &solver->nodes[node].relevance;
+    if (distance < relevance->distance) {
+        relevance->distance = (u8)distance;
+        PUSH(solver->allocator, solver->spreading, node);
+    }
+}
+
+void spread_distance(Solver *solver, u32 first) {
+    shorten_distance(solver, first, 0);
+    for (size_t done = 0; done < solver->spreading.count; done++) { /* breadth first */
+        u32 node = solver->spreading.items[done];
+        const NodeFacts *facts = &solver->nodes[node];
+        bool was_skimmed = facts->skimming.level != LEVEL_UNREACHED;
+        if (was_skimmed && is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+            request_again(solver, node);
+        }
+        if (keeps_answer_to_itself(solver, node)) {
+            continue;
+        }
+        Edges edges = edges_to(solver->program, node);
+        for (u32 index = 0; index < edges.count; index++) {
+            u32 user = edges.items[index].node;
+            shorten_distance(solver, user,
+                             distance_through(solver->program, user, facts->relevance.distance));
+        }
+    }
+    solver->spreading.count = 0;
+}
+
+void spread_open_use(Solver *solver, u32 first) {
+    PUSH(solver->allocator, solver->spreading, first);
+    while (solver->spreading.count) {
+        u32 node = pop_index(&solver->spreading);
+        NodeFacts *facts = &solver->nodes[node];
+        if (facts->relevance.calls_open_use) {
+            continue;
+        }
+        facts->relevance.calls_open_use = true;
+        if (is_firm(solver, facts->skimming.level)) {
+            request_again(solver, node);
+        }
+        Edges edges = edges_to(solver->program, node);
+        for (u32 index = 0; index < edges.count; index++) {
+            if (is_transfer(edges.items[index])) {
+                PUSH(solver->allocator, solver->spreading, edges.items[index].node);
+            }
+        }
+    }
+}
+
+void forget_distances(Solver *solver) {
+    for (size_t node = 0; node < solver->program->nodes.count; node++) {
+        solver->nodes[node].relevance.distance = NO_DISTANCE;
+    }
+}
+
+bool survey_relevance(Solver *solver) {
+    const Program *program = solver->program;
+    bool asks = false;
+    forget_distances(solver);
+    for (size_t index = 0; index < pointer_count(program); index++) {
+        const Pointer *pointer = &program->pointers.items[index];
+        if (pointer->kind == POINTS_BY_RESOLVER && code_left(program, pointer->target)) {
+            asks = true;
+            spread_relevance(solver, node_at(program, pointer->target), false);
+        }
+    }
+    for (u32 node = 0; node < node_count(program); node++) {
+        if (has_lacking(solver, node)) {
+            spread_relevance(solver, node, true);
+        }
+        if (node_of(program, node)->asks) {
+            asks = true;
+            spread_relevance(solver, node, false);
+            spread_distance(solver, node);
+        }
+    }
+    return asks;
+}

@@ -1,0 +1,35 @@
+/* Which nodes bear on the verdict, and how near each is to a check. Both spread against edges. */
+#ifndef CPUGATE_POLICY_RELEVANCE_H
+#define CPUGATE_POLICY_RELEVANCE_H
+
+#include "solver/solver.h"
+
+/* Starts from the code that asks the CPU, and from that with lacking instructions. Says whether
+ * anything asks. */
+bool survey_relevance(Solver *solver);
+
+/* Makes a node relevant, and all that leads to it. */
+void spread_relevance(Solver *solver, u32 first, bool leads_to_use);
+
+/* An object that holds a pointer is as relevant as what the pointer leads to. */
+void inherit_relevance(Solver *solver, u32 object, PointsTo points_to);
+
+void forget_distances(Solver *solver);
+
+/* Gives the distance 0 to a node that asks or holds an answer, and more to those that lead to it.
+ */
+void spread_distance(Solver *solver, u32 first);
+
+/* A path has met a lacking instruction in this function. Its callers may be a firm way there. */
+void spread_open_use(Solver *solver, u32 first);
+
+/* Whether a node is no further from a check than one of the distances in thresholds.h. */
+static inline bool is_within(const Solver *solver, u32 node, int distance) {
+    return solver->nodes[node].relevance.distance <= distance;
+}
+
+static inline bool leads_to_check(const Solver *solver, u32 node) {
+    return solver->nodes[node].relevance.distance != NO_DISTANCE;
+}
+
+#endif

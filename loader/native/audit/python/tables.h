@@ -1,0 +1,42 @@
+/* Reading what Python gives. A table is an array of 64-bit numbers, so many to a row. */
+#ifndef CPUGATE_PYTHON_TABLES_H
+#define CPUGATE_PYTHON_TABLES_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "solver/solver.h"
+
+/* The last column of a pointer has its PointerKind, and a flag. */
+enum {
+    POINTER_KIND_MASK = 3,
+    POINTER_IS_LINKAGE = 4
+};
+
+typedef struct {
+    const char *bytes;
+    Py_ssize_t size;
+} Table;
+
+/* _engine.pyi names their columns. */
+typedef struct {
+    Table segments;
+    PyObject *contents; /* a tuple with the bytes of each segment */
+    Table code;
+    Table functions;
+    Table pointers;
+    Table imports;
+    Table entries;
+    Table boundaries;
+    Table encodings;
+} ProgramTables;
+
+/* The tables come from an untrusted file. Absurd ones set ValueError, and fail the allocator. */
+void read_program_tables(Program *program, const ProgramTables *tables);
+
+void read_solver_tables(Solver *solver, Table roots, Table answers, Table guarded);
+
+/* `complaints` are addresses within strings. */
+void read_page_size_tables(Solver *solver, Table roots, Table complaints);
+
+#endif

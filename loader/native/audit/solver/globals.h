@@ -1,0 +1,27 @@
+/* The file's variables, as they stand between calls.
+ *
+ * Initialisers change them at once. What a call stores waits until `apply_pending_stores`, so that
+ * every entry point is evaluated as the first call of the process, and then again as a later one.
+ */
+#ifndef CPUGATE_SOLVER_GLOBALS_H
+#define CPUGATE_SOLVER_GLOBALS_H
+
+#include "solver/solver.h"
+
+/* The word that starts at an address. */
+Word global_word(Solver *solver, u64 address);
+
+/* The bytes must lie within one word. */
+Value load_global(Solver *solver, u64 address, int size);
+
+/* Each stores the bytes of a word of the image that are marked as written. */
+void store_global_now(Solver *solver, const Word *word);
+void store_global_later(Solver *solver, const Word *word);
+
+/* Code that is not followed may write to this object. That waits like a store. */
+void clobber(Solver *solver, u32 node);
+
+/* Says whether there were any. */
+bool apply_pending_stores(Solver *solver);
+
+#endif

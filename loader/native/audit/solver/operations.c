@@ -1,0 +1,202 @@
+#include "solver/operations.h"
+
+#include "domain/flags.h"
+#include "models/questions.h"
+#include "policy/checks.h"
+#include "policy/needs.h"
+#include "solver/calls.h"
+#include "solver/join.h"
+#include "solver/memory.h"
+
+/* `which` is the operation's `left` or `right`. */
+static Value operand(const State *state, const Op *op, int which) {
+    if (which < REGISTER_COUNT) {
+        return state->registers[which];
+    }
+    if (which == IMMEDIATE) {
+        return number((u64)op->immediate);
+    }
+    /* One missing operand adds nothing. With none at all, the value may be from anywhere. */
+    return unknown(op->left == op->right ? FROM_MEMORY : FROM_INPUT);
+}
+
+static Value address_of(const State *state, const Op *op) {
+    if (op->left == ABSOLUTE) {
+        return address_in(SPACE_IMAGE, (u64)op->immediate);
+    }
+    if (op->left == VECTORS) {
+        return address_in(SPACE_VECTOR, (u64)op->immediate);
+    }
+    return plus_offset(state->registers[op->left], (u64)op->immediate);
+}
+
+static Value run_select(Solver *solver, State *state, const Op *op) {
+    Domain *domain = &solver->domain;
+    Value flags = state->registers[FLAGS];
+    Value if_true = truncated(domain, operand(state, op, op->left), op->width);
+    Value if_false = truncated(domain, operand(state, op, op->right), op->width);
+    Decision decision = decide(flags, op->condition);
+    if (decision == UNDECIDED) {
+        Value either = join_values(domain, if_true, if_false, flags.source, false);
+        if (!is_known(either)) {
+            raise_source(&either, flags.source);
+        }
+        return either;
+    }
+    Value chosen = decision == HOLDS ? if_true : if_false;
+    if (flags.is_answer) {
+        pass_check(solver, state);
+        if (is_known(chosen)) {
+            chosen.is_answer = true;
+        } else if (op->to != FLAGS) {
+            raise_source(&chosen, FROM_MEMORY);
+        }
+    }
+    return chosen;
+}
+
+static Value run_arithmetic(Solver *solver, State *state, const Op *op) {
+    Value left = operand(state, op, op->left);
+    Value right = operand(state, op, op->right);
+    if (op->left == op->right && (op->code == OP_SUB || op->code == OP_XOR)) { /* always 0 */
+        left = number(0);
+        right = number(0);
+    }
+    Value *flags = op->flags == NONE ? NULL : &state->registers[op->flags];
+    Value result = calculate(&solver->domain, op->code, op->width, left, right, flags);
+    bool is_alloca = op->code == OP_SUB && op->to != NONE && left.space == SPACE_STACK &&
+                     result.space == SPACE_STACK_AREA;
+    return is_alloca ? plus_offset(left, (u64)-UNKNOWN_FRAME_BYTES) : result;
+}
+
+static void run_vector_mix(Solver *solver, State *state, const Op *op) {
+    Domain *domain = &solver->domain;
+    Value mixed = unknown(source_of_vector_result(state));
+    if (op->left != NONE) {
+        mixed = unknown_from(domain, state->registers[op->left], mixed);
+    }
+    bool keeps_destination = op->width != 0;
+    /* The vectors' words sort last. */
+    for (u32 left = state->word_count; left > 0; left--) {
+        const Word *word = &state->words[left - 1];
+        if (space_of_key(word->key) != SPACE_VECTOR) {
+            break;
+        }
+        u64 vector = address_of_key(word->key) / VECTOR_BYTES;
+        if (vector == op->right || (vector == op->to && keeps_destination)) {
+            mixed = unknown_from(domain, mixed, read_word(word));
+        }
+    }
+    u64 key = key_of(SPACE_VECTOR, VECTOR_BYTES * (u64)op->to);
+    drop_words(state, (KeyRange){key, key + VECTOR_BYTES});
+    if (mixed.points_to || mixed.source > FROM_MEMORY) {
+        for (u64 offset = 0; offset < VECTOR_BYTES; offset += 8) {
+            write_word(word_to_write(solver, state, key + offset), mixed);
+        }
+    }
+}
+
+/* Says whether the path goes on. */
+static bool run_use(Solver *solver, State *state, u64 address) {
+    if (solver->taken_side) {
+        return true;
+    }
+    if (state->catches_sigill) {
+        return pass_probe(solver, state);
+    }
+    note_use(solver, state, address);
+    return true;
+}
+
+/* Says whether the path goes on. */
+static bool run_call(Solver *solver, State *state, const Op *op, CallSite site) {
+    if (solver->taken_side) {
+        return_from_call(solver, state, unknown(FROM_MEMORY));
+        return true;
+    }
+    Value target =
+        op->left == NONE ? address_in(SPACE_IMAGE, (u64)op->immediate) : state->registers[op->left];
+    return call(solver, state, target, site);
+}
+
+/* The result of an operation that has one. */
+static Value compute(Solver *solver, State *state, const Op *op) {
+    Domain *domain = &solver->domain;
+    const Value *registers = state->registers;
+    switch (op->code) {
+    case OP_MOVE:
+        return truncated(domain, operand(state, op, op->left), op->width);
+    case OP_EXTEND:
+        return sign_extended(domain, registers[op->left], op->width);
+    case OP_INSERT:
+        return with_inserted(domain, registers[op->to], registers[op->left], op->width,
+                             (int)op->immediate);
+    case OP_ADDRESS:
+        return address_in(SPACE_IMAGE, (u64)op->immediate);
+    case OP_PAGE:
+        return address_in(SPACE_PAGE, (u64)op->immediate);
+    case OP_SELECT:
+        return run_select(solver, state, op);
+    case OP_OPAQUE:
+        return unknown_from(domain, operand(state, op, op->left), operand(state, op, op->right));
+    case OP_LOAD:
+        return load(solver, state, address_of(state, op), op->width);
+    case OP_ASK:
+        return truncated(domain, ask(solver, op->condition, (u64)op->immediate), op->width);
+    default:
+        return run_arithmetic(solver, state, op);
+    }
+}
+
+static void assign(const Solver *solver, State *state, int to, Value value) {
+    /* Frames can be told apart only while the stack pointer stays on the stack. */
+    bool loses_stack = to == solver->architecture->stack_register && value.space != SPACE_STACK;
+    if (to != NONE && !loses_stack) {
+        state->registers[to] = value;
+    }
+}
+
+/* Says whether the path goes on. `site` holds if the operation is a call. */
+static bool run_op(Solver *solver, State *state, const Op *op, CallSite site) {
+    const Value *registers = state->registers;
+    switch (op->code) {
+    case OP_USE:
+        return run_use(solver, state, (u64)op->immediate);
+    case OP_CALL:
+        return run_call(solver, state, op, site);
+    case OP_STORE: {
+        Value value = truncated(&solver->domain, registers[op->right], op->width);
+        store(solver, state, address_of(state, op), op->width, value);
+        break;
+    }
+    case OP_FILL:
+        fill_memory(solver, state, registers[op->left], registers[T0], op->width,
+                    registers[op->right]);
+        break;
+    case OP_COPY:
+        copy_memory(solver, state, registers[op->left], registers[op->right], registers[T0],
+                    op->width);
+        break;
+    case OP_MIX_VECTOR:
+        run_vector_mix(solver, state, op);
+        break;
+    case OP_CPUID:
+        run_cpuid(solver, state);
+        break;
+    default:
+        assign(solver, state, op->to, compute(solver, state, op));
+    }
+    return true;
+}
+
+bool run_block(Solver *solver, State *state, const Graph *graph, const Block *block) {
+    const Op *ops = block_ops(graph, block);
+    solver->budget.steps += block->op_count + STEPS_PER_BLOCK;
+    for (u32 index = 0; index < block->op_count; index++) {
+        bool precedes_join = index + 1 == block->op_count && block->flow == FLOW_NEXT;
+        if (!run_op(solver, state, &ops[index], precedes_join ? CALL_BEFORE_JOIN : CALL_IN_BLOCK)) {
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,294 @@
+"""The files of a package check for each other, and choose among each other. QEMU is the judge."""
+
+import sys
+import zipfile
+
+import pytest
+
+import cpugate
+from cpugate.check.python_imports import Opening, PythonCode
+from support.audits import WIDE, build, driver, survives
+from support.deployed import AVX2, MODULE, SUFFIX, install, package
+from support.tools import cli, headers_of, run
+
+ASKS = 'return PyBool_FromLong(__builtin_cpu_supports("avx2"));'
+ORIGIN = "-Wl,-rpath,$ORIGIN"
+
+
+def module(folder, name, at_import="", in_call=""):
+    code = MODULE.format(at_import=at_import, in_call=in_call).replace("_core", name)
+    return build(folder, code, headers_of(sys.executable), name=name + SUFFIX)
+
+
+def library(folder, name, code, *flags):
+    return build(folder, code, f"-Wl,-soname,{name}", ORIGIN, *flags, name=name)
+
+
+def packed(folder, *binaries, source=""):
+    """A wheel of the package `pkg`, which is also unpacked in `site`."""
+    members = {f"pkg/{path.name}": path for path in binaries}
+    wheel = package(folder, "pkg", {**members, "pkg/__init__.py": source.encode()})
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(folder / "site")
+    return wheel
+
+
+def imports_on_nehalem(folder, name="pkg"):
+    code = f"import sys; sys.path.append({str(folder / 'site')!r}); import {name}"
+    return survives("Nehalem", sys.executable, "-S", "-c", code)
+
+
+def runs_on_nehalem(path):
+    return survives("Nehalem", driver("gcc"), path)
+
+
+def outcome(path):
+    """The exit codes without and with --strict, and whether anything may crash."""
+    report, strict = (cpugate.scan(path, target="nehalem", strict=flag) for flag in (False, True))
+    verdicts = [verdict for file in report.files for verdict in file.verdicts.values()]
+    codes = {warning.code for verdict in verdicts for warning in verdict.warnings}
+    return report.exit_code, strict.exit_code, "may-crash" in codes
+
+
+SAFE, PRESUMED, MAY_CRASH, FAILS = (0, 0, False), (0, 2, False), (0, 2, True), (1, 1, False)
+TWO_EXPORTS = WIDE + "void harmless(void) {} void harmful(void) { wide(); }"
+
+
+@pytest.mark.parametrize(("called", "expected"), [("harmless", SAFE), ("harmful", FAILS)])
+def test_a_linked_librarys_entry_points_are_what_its_users_import(tmp_path, called, expected):
+    linked = library(tmp_path, "libtwo.so", TWO_EXPORTS)
+    code = f"void {called}(void); void run(void) {{ {called}(); }}"
+    user = library(tmp_path, "libuser.so", code, linked)
+    assert runs_on_nehalem(user) == (expected == SAFE)
+    assert outcome(packed(tmp_path, linked, user)) == expected
+    assert outcome(tmp_path / "site") == expected
+    # The cache has the library's audit for that user, and anyone may call into a named file.
+    assert outcome(tmp_path / "site/pkg/libtwo.so") == FAILS
+
+
+def test_a_new_import_is_not_judged_by_the_cached_audit(tmp_path):
+    linked = library(tmp_path, "libtwo.so", TWO_EXPORTS)
+    code = "void CALLED(void); void run(void) { CALLED(); }"
+    packed(tmp_path, linked, library(tmp_path, "libuser.so", code, linked, "-DCALLED=harmless"))
+    run("sleep", "0.05")  # a file that has only just been written is not cached
+    assert outcome(tmp_path / "site") == SAFE
+    library(tmp_path / "site/pkg", "libuser.so", code, linked, "-DCALLED=harmful")
+    assert outcome(tmp_path / "site") == FAILS
+
+
+def test_a_kernel_may_be_called_only_after_its_users_check(tmp_path):
+    linked = library(tmp_path, "libtwo.so", TWO_EXPORTS)
+    code = 'void harmful(void); void run(void) { if (__builtin_cpu_supports("avx2")) harmful(); }'
+    user = library(tmp_path, "libuser.so", code, linked)
+    assert runs_on_nehalem(user)
+    assert outcome(packed(tmp_path, linked, user)) == MAY_CRASH
+
+
+TABLE_BY_LEVEL = """
+const long *level(void);
+static void plain(long unused) {}
+static void fast(long unused) { wide(); }
+static void (*const table[])(long) = {plain, fast};
+void run(void) { table[*level()](0); }
+"""
+LEVEL = "static long found; const long *level(void) { found = %s; return &found; }"
+
+
+@pytest.mark.parametrize(
+    ("level", "expected"), [('!!__builtin_cpu_supports("avx2")', PRESUMED), ("1", FAILS)]
+)
+def test_a_table_may_be_indexed_by_another_library_only_if_that_asks(tmp_path, level, expected):
+    linked = library(tmp_path, "liblevel.so", LEVEL % level)
+    user = library(tmp_path, "libuser.so", WIDE + TABLE_BY_LEVEL, linked)
+    assert runs_on_nehalem(user) == (expected != FAILS)
+    assert outcome(user) == expected
+
+
+def test_a_library_that_is_not_there_may_be_what_checks(tmp_path):
+    linked = library(tmp_path, "liblevel.so", LEVEL % "1")
+    user = library(tmp_path, "libuser.so", WIDE + TABLE_BY_LEVEL, linked)
+    linked.unlink()
+    assert outcome(user) == MAY_CRASH
+
+
+OPENER = """#include <dlfcn.h>
+void run(void) { if (%s) dlopen("$ORIGIN/libturbo.so", RTLD_NOW); }"""
+AT_LOAD = WIDE + "__attribute__((constructor)) static void start(void) { wide(); }"
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"), [('__builtin_cpu_supports("avx2")', MAY_CRASH), ("1", FAILS)]
+)
+def test_a_library_that_a_sibling_opens_after_asking_only_may_crash(tmp_path, condition, expected):
+    kernels = library(tmp_path, "libturbo.so", AT_LOAD)
+    opener = library(tmp_path, "libopener.so", OPENER % condition, "-O1")  # no tail call
+    assert runs_on_nehalem(opener) == (expected != FAILS)
+    assert outcome(packed(tmp_path, kernels, opener)) == expected
+
+
+def test_a_sibling_that_asks_excuses_no_library_that_it_does_not_name(tmp_path):
+    kernels = library(tmp_path, "libother.so", AT_LOAD)
+    opener = library(tmp_path, "libopener.so", OPENER % '__builtin_cpu_supports("avx2")')
+    assert outcome(packed(tmp_path, kernels, opener)) == FAILS
+
+
+@pytest.fixture(scope="module")
+def modules(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("modules")
+    return {
+        "_probe": module(folder, "_probe", in_call=ASKS),
+        "_fast": module(folder, "_fast", at_import=AVX2),
+        "_core": module(folder, "_core", at_import=AVX2),
+        "_core_generic": module(folder, "_core_generic"),
+    }
+
+
+CHOOSING = "from . import _probe\nif _probe.work():\n    from . import _fast\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (CHOOSING, MAY_CRASH),
+        ("from . import _probe, _fast", FAILS),
+        ("try:\n    from . import _fast\nexcept ImportError:\n    pass", FAILS),
+    ],
+    ids=["if", "always", "try"],
+)
+def test_python_may_choose_a_module_after_asking_a_sibling(tmp_path, modules, source, expected):
+    wheel = packed(tmp_path, modules["_probe"], modules["_fast"], source=source)
+    assert imports_on_nehalem(tmp_path) == (expected != FAILS)
+    assert outcome(wheel) == outcome(tmp_path / "site") == expected
+
+
+def test_a_condition_is_no_check_in_a_package_that_can_not_ask(tmp_path, modules):
+    wheel = packed(tmp_path, modules["_fast"], source="if __name__:\n    from . import _fast")
+    assert not imports_on_nehalem(tmp_path)
+    assert outcome(wheel) == FAILS
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("from . import _core", FAILS),
+        ("from . import _core_generic", SAFE),
+        ("import importlib; importlib.import_module('pkg._core_' + 'gene' + 'ric')", SAFE),
+    ],
+    ids=["unnamed", "named", "computed"],
+)
+def test_a_family_passes_only_through_a_member_that_code_names(tmp_path, modules, source, expected):
+    wheel = packed(tmp_path, modules["_core"], modules["_core_generic"], source=source)
+    assert imports_on_nehalem(tmp_path) == (expected != FAILS)
+    assert outcome(wheel) == expected
+
+
+def test_doctor_says_what_may_crash_and_fails_it_only_if_strict(tmp_path, modules):
+    wheel = packed(tmp_path, modules["_probe"], modules["_fast"], source=CHOOSING)
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
+    install(tmp_path / "venv/bin/python", wheel)
+    for options, code in (([], 0), (["--strict"], 2)):
+        done = cli("doctor", "--python", tmp_path / "venv", "--target", "nehalem", *options)
+        text = " ".join(done.stdout.split())
+        assert done.returncode == code
+        assert "pkg 1.0" in text and "may crash: it uses avx, avx2" in text
+        assert "cpugate run --target nehalem -- COMMAND" in text
+
+
+@pytest.mark.parametrize(
+    ("sources", "opening"),
+    [
+        ({}, "ALWAYS"),
+        ({"__init__": "def load():\n import _k"}, "ALWAYS"),
+        ({"__init__": "if a:\n from . import _k\nelse:\n import _k"}, "ALWAYS"),
+        ({"__init__": "if not has_avx2():\n raise ImportError\nimport _k"}, "ALWAYS"),
+        ({"__init__": "importlib.import_module('pkg._k')"}, "ALWAYS"),
+        ({"__init__": "if a: import _k", "other": "from ._k import b"}, "ALWAYS"),
+        ({"__init__": "if a: import _k\n!"}, "ALWAYS"),
+        ({"__init__": "import b", "a": "import b, _k", "b": "import a"}, "ALWAYS"),
+        ({"__init__": "CDLL('_k.so' if os.name == 'posix' else '_k.dll')"}, "ALWAYS"),
+        ({"__init__": "if sys.platform.startswith('linux'): import _k"}, "ALWAYS"),
+        ({"__init__": "if os.name == 'posix' and a(): import _k"}, "BY_CHOICE"),
+        ({"a": "import b\nif avx2: import _k", "b": "import a"}, "BY_CHOICE_OF_CPU"),
+        ({"__init__": "__all__ = ['wrapper']", "wrapper": "import _k"}, "ALWAYS"),
+        ({"__init__": "if a: import wrapper", "wrapper": "import _k"}, "BY_CHOICE"),
+        ({"__init__": "try: import a\nexcept ImportError: import _k"}, "BY_CHOICE"),
+        ({"__init__": "BUILDS = ['_k', '_j']"}, "BY_CHOICE"),
+        ({"__init__": "if TYPE_CHECKING: import _k\nif a: import _k"}, "BY_CHOICE"),
+        ({"__init__": "if 'avx2' in flags: import _k"}, "BY_CHOICE_OF_CPU"),
+        ({"__init__": "def load():\n if not cpu.fast: return\n import _k"}, "BY_CHOICE_OF_CPU"),
+        ({"__init__": "CDLL('_k.so' if has_avx2 else '_j.so')"}, "BY_CHOICE_OF_CPU"),
+    ],
+)
+def test_the_surest_import_counts(sources, opening):
+    code = PythonCode({f"pkg/{name}.py": text.encode() for name, text in sources.items()})
+    assert code.opening_of("_k") == Opening[opening]
+
+
+def test_an_export_that_python_looks_up_is_an_entry_point(tmp_path):
+    linked = library(tmp_path, "libtwo.so", TWO_EXPORTS)
+    code = "void harmless(void); void run(void) { harmless(); }"
+    user = library(tmp_path, "libuser.so", code, linked)
+    source = "import ctypes\nctypes.CDLL(__path__[0] + '/libtwo.so').harmful()"
+    wheel = packed(tmp_path, linked, user, source=source)
+    assert not imports_on_nehalem(tmp_path)
+    assert outcome(wheel) == outcome(tmp_path / "site") == FAILS
+
+
+@pytest.mark.parametrize("export", ["harmful", "harmless"])
+def test_an_export_that_dlsym_looks_up_is_an_entry_point(tmp_path, export):
+    linked = library(tmp_path, "libtwo.so", TWO_EXPORTS)
+    code = f"""#include <dlfcn.h>
+        void harmless(void);
+        void run(void) {{ harmless(); ((void (*)(void))dlsym(0, "{export}"))(); }}"""
+    user = library(tmp_path, "libuser.so", code, linked)
+    assert (outcome(packed(tmp_path, linked, user)) == FAILS) == (not runs_on_nehalem(user))
+    assert runs_on_nehalem(user) == (export == "harmless")
+
+
+def test_a_user_may_link_a_library_only_through_another(tmp_path):
+    linked = library(tmp_path, "libtwo.so", TWO_EXPORTS)
+    code = "void harmless(void); void middle(void) { harmless(); }"
+    middle = library(tmp_path, "libmiddle.so", code, linked)
+    code = "void middle(void), harmful(void); void run(void) { middle(); harmful(); }"
+    user = library(tmp_path, "libuser.so", code, middle)
+    assert not runs_on_nehalem(user)
+    assert outcome(packed(tmp_path, linked, middle, user)) == FAILS
+
+
+def test_a_library_may_call_back_into_the_one_that_links_it(tmp_path):
+    lower = library(tmp_path, "liblower.so", "void harmful(void); void lower(void) { harmful(); }")
+    code = "void lower(void); void upper(void) { lower(); }"
+    upper = library(tmp_path, "libupper.so", TWO_EXPORTS + code, lower)
+    user = library(tmp_path, "libuser.so", "void upper(void); void run(void) { upper(); }", upper)
+    assert not runs_on_nehalem(user)
+    assert outcome(packed(tmp_path, lower, upper, user)) == FAILS
+
+
+def test_a_circle_of_imports_is_no_choice(tmp_path, modules):
+    members = {
+        f"pkg/{modules['_fast'].name}": modules["_fast"],
+        "pkg/__init__.py": b"",
+        "pkg/first.py": b"from . import second, _fast",
+        "pkg/second.py": b"from . import first",
+    }
+    wheel = package(tmp_path, "pkg", members)
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    assert not imports_on_nehalem(tmp_path, "pkg.first")
+    assert outcome(wheel) == FAILS
+
+
+@pytest.mark.parametrize(
+    ("condition", "siblings"),
+    [
+        ("os.environ.get('DEVICE', 'cpu') == 'cpu'", []),
+        ("os.cpu_count()", []),
+        ("sys.platform != 'win32' and sys.version_info >= (3, 8)", ["_probe"]),
+    ],
+    ids=["device", "cores", "platform"],
+)
+def test_a_condition_that_no_feature_decides_is_no_check(tmp_path, modules, condition, siblings):
+    source = f"import os, sys\nif {condition}:\n    from . import _fast"
+    wheel = packed(tmp_path, *map(modules.get, ["_fast", *siblings]), source=source)
+    assert not imports_on_nehalem(tmp_path)
+    assert outcome(wheel) == FAILS

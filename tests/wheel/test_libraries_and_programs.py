@@ -1,0 +1,295 @@
+"""A wheel's shared libraries and programs go behind choosers, or stay and say why."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import cpugate
+from support.specimens import MAC, MAPPED, VECTORS, library, wheel
+from support.tools import cli, compile_to, run, tool
+from support.wheels import MODULE, SHOW, SUFFIX, merged, names_in, one_build, repaired, unpacked
+
+BASE, FAST = "x86-64", "x86-64-v3"
+BESIDE = "-Wl,-rpath,$ORIGIN"
+HEADER = """
+struct Oops { virtual ~Oops(); };
+inline int &shared_count() { static int count; return count; }
+extern "C" { extern int calls; const char *inner(); const char *outer(); int outside(); }
+void fail();
+"""
+INNER = f"""{HEADER} int calls; Oops::~Oops() {{}} void fail() {{ throw Oops(); }}
+const char *inner() {{ calls++; shared_count() += outside(); return LEVEL; }}"""
+OUTER = f"""{HEADER} const char *outer() {{
+try {{ fail(); }} catch (Oops &) {{ inner(); }}
+return shared_count() == calls ? LEVEL : "two counts"; }}"""
+CORE = "const char *outer(void);" + MODULE.replace("(LEVEL)", "(outer())")
+CORE += "const char *own(void) { return LEVEL; }"
+PROGRAM = """#include <stdio.h>
+int main(int count, char **words) {
+    printf("%s %s %s %c", LEVEL, words[0], words[1], getchar());
+    fputs("errors", stderr);
+    return 42;
+}"""
+
+
+def compiled(folder, level, name, code, *flags, **options):
+    return library(folder / level / name, level, f'-DLEVEL="{level}"', *flags, code=code, **options)
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """A module links a library, which links another, which links one that the wheel lacks."""
+    folder = tmp_path_factory.mktemp("libraries")
+    code = "int outside(void) { return 1; }"
+    outside = library(folder / "liboutside.so", BASE, "-Wl,-soname,liboutside.so", code=code)
+    wheels = []
+    for level in (BASE, FAST):
+        cxx = {"cc": "g++", "suffix": ".cpp"}
+        flags = "-Wl,-soname,libinner.so.1", outside, f"{BESIDE}:{folder}"
+        inner = compiled(folder, level, "inner", INNER, *flags, **cxx)
+        flags = "-Wl,-soname,libouter.so", inner, BESIDE
+        outer = compiled(folder, level, "outer", OUTER, *flags, **cxx)
+        more = {"pkg/libinner.so": inner, "pkg/libinner.so.1": inner, "pkg/libouter.so": outer}
+        more["pkg/tool"] = compiled(folder, level, "tool", PROGRAM, shared=False)
+        flags = f"-march={level}", outer, BESIDE
+        wheels.append(one_build(folder, level, *flags, code=CORE, more=more))
+    return merged(folder, wheels)
+
+
+@pytest.fixture(scope="module", params=["merged", "repaired"])
+def site(request, whole):
+    path = repaired(whole, whole.parent / "repaired") if request.param == "repaired" else whole
+    folder = whole.parent / f"{request.param}-site"
+    run(sys.executable, "-m", "uv", "pip", "install", "--no-cache", "--target", folder, path)
+    return folder
+
+
+def printed(site, code, cpu):
+    prelude = f"import ctypes, os\n{MAPPED}\n"
+    command = tool("qemu-x86_64"), "-cpu", cpu, sys.executable, "-S", "-c", prelude + code
+    return run(*command, cwd=site).stdout.splitlines()
+
+
+@pytest.mark.parametrize(("cpu", "level"), [("qemu64", BASE), ("Haswell", FAST)])
+def test_a_process_holds_one_build_of_each_by_whichever_way(site, cpu, level):
+    code = """import pkg._core as core
+print(core.level())
+os.environ["CPUGATE_MAX"] = "x86-64"
+inner, outer, own = map(ctypes.CDLL, ("pkg/libinner.so", "pkg/libouter.so", core.__file__))
+for function in (inner.inner, outer.outer, outer.inner, own.own):
+    function.restype = ctypes.c_char_p
+    print(function().decode())
+print(ctypes.c_int.in_dll(inner, "calls").value)
+print(*(name for name in mapped(os.getcwd()) if "x86-64" in name))"""
+    builds = f"_core.{level}{SUFFIX} libinner.{level}.so libouter.{level}.so"
+    assert printed(site, code, cpu) == [*[level] * 5, "4", builds]
+
+
+def test_check_knows_all_the_choosers(site):
+    report = cpugate.scan(site / "pkg", target=["qemu64", "haswell"])
+    assert (report.exit_code, report.problems) == (0, ())
+    choosers = sorted(Path(file.path).name for file in report.files if file.role == "chooser")
+    assert choosers == [f"_core{SUFFIX}", "libinner.so", "libinner.so.1", "libouter.so", "tool"]
+
+
+def test_a_program_gets_its_arguments_streams_and_status(site, tmp_path):
+    link = tmp_path / "link"
+    link.symlink_to(site / "pkg/tool")
+    done = run(link, "a b", input="x", env={"CPUGATE_MAX": BASE}, check=False)
+    assert (done.stdout, done.stderr, done.returncode) == (f"{BASE} {link} a b x", "errors", 42)
+    # What it starts is not emulated, and this machine may lack the CPU, so ask only what it chose.
+    emulated = tool("qemu-x86_64"), "-cpu", "Haswell", site / "pkg/tool", ""
+    done = run(*emulated, input="", env={"CPUGATE_DEBUG": "1"}, check=False)
+    assert f"tool.{FAST}: starting" in done.stderr
+
+
+def test_such_a_wheel_can_be_merged_again(whole, tmp_path):
+    assert merged(tmp_path, [whole]).read_bytes() == whole.read_bytes()
+
+
+def test_a_chooser_that_is_copied_alone_does_not_blame_the_cpu(whole, tmp_path):
+    site = unpacked(whole, tmp_path)
+    for build in site.glob("pkg/_core.x86-64*"):
+        build.unlink()
+    error = run(sys.executable, "-c", "import pkg._core", cwd=site, check=False).stderr
+    assert "no build of 'pkg._core' can be loaded" in error and "Nuitka" in error
+
+
+def test_a_library_that_would_behave_otherwise_stays_and_is_named(tmp_path):
+    libraries = {
+        "tls": ("__thread int depth;", "can serve its thread-local variable depth"),
+        "alloc": ("void free(void *p) {}", "it replaces the C library's free"),
+        "under": ("int back(void); int call(void) { return back(); }", "it takes back from"),
+        "twice": ("int state;", "both define state"),
+    }
+    wheels = []
+    for level in (BASE, FAST):
+        more = {}
+        for name, (code, _said) in libraries.items():
+            code += VECTORS.replace("add", f"add_{name}")
+            file = f"lib{name}.so"
+            more[f"pkg/{file}"] = compiled(tmp_path, level, file, code, f"-Wl,-soname,{file}")
+        linking = "-Wl,--no-as-needed", more["pkg/libunder.so"], more["pkg/libtwice.so"], BESIDE
+        code = MODULE + "int state; int back(void) { return 1; }"
+        wheels.append(one_build(tmp_path, level, f"-march={level}", *linking, code=code, more=more))
+    done = cli("merge", *wheels, "--out", tmp_path / "dist")
+    for name, (_code, said) in libraries.items():
+        assert re.search(f"warning: pkg/lib{name}.so stays at .* x86-64: .*{said}", done.stderr)
+    assert names_in(*tmp_path.glob("dist/*"), "pkg/lib") == sorted(more)
+
+
+CONSTRUCTOR = "__attribute__((constructor)) static void start(void)"
+# The code of libk, of a library beside it and of their user, which exits with 1; and the warning.
+UNSAFE = {
+    "an early call": (
+        "int one(void) { return 1; }",
+        f"int one(void); int seen; {CONSTRUCTOR} {{ seen = one(); }} int get() {{ return seen; }}",
+        "int get(void); int result(void) { return get(); }",
+        "libside.so does not link it, and may use its one too early",
+    ),
+    "an early read": (
+        "const int one = 1;",
+        "const int one = 1; static int seen; int get() { return seen; }"
+        f"{CONSTRUCTOR} {{ seen = *(volatile int *)&one; }}",
+        "int get(void); int result(void) { return get(); }",
+        "libside.so does not link it, and may use its one too early",
+    ),
+    "two definitions": (
+        "int state; void set(void) { state = 1; }",
+        "int state; int get(void) { return state; }",
+        "void set(void); int get(void); int result(void) { set(); return get(); }",
+        "both define state",
+    ),
+    "a stored pointer": (
+        f"int five = 5; static int *volatile kept; {CONSTRUCTOR} {{ kept = &five; }}"
+        "int get(void) { return *kept; }",
+        "int unused;",
+        "extern int five; int get(void); int result(void) { five = 1; return get(); }",
+        "pkg/tool holds a copy of its variable five",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", UNSAFE)
+def test_a_library_stays_if_a_program_would_go_wrong(tmp_path, case):
+    own, beside, user, said = UNSAFE[case]
+    user += "int main(void) { return result(); }"
+    wheels = []
+    for level in (BASE, FAST):
+        k = compiled(tmp_path, level, "libk.so", own + VECTORS, "-Wl,-soname,libk.so")
+        side = compiled(tmp_path, level, "libside.so", beside, "-Wl,-soname,libside.so")
+        flags = "-fno-pie", "-no-pie", "-Wl,--no-as-needed", k, side, BESIDE
+        program = compiled(tmp_path, level, "tool", user, *flags, shared=False)
+        members = {"pkg/libk.so": k, "pkg/libside.so": side, "pkg/tool": program}
+        wheels.append(wheel(k.parent, "linux_x86_64", members))
+    done = cli("merge", *wheels, "--out", tmp_path / "dist")
+    site = unpacked(*tmp_path.glob("dist/*"), tmp_path / "site")
+    for file in site.glob("pkg/tool*"):
+        file.chmod(0o755)
+    assert run(site / "pkg/tool", env={"CPUGATE_MAX": BASE}, check=False).returncode == 1
+    assert re.search(f"warning: pkg/libk.so stays at .*{said}", done.stderr)
+
+
+def test_a_library_stays_if_only_its_user_links_what_it_needs(tmp_path):
+    code = 'const char *found(void) { return "found"; }'
+    outside = library(tmp_path / "liboutside.so", BASE, "-Wl,-soname,liboutside.so", code=code)
+    wheels = []
+    for level in (BASE, FAST):
+        code = "const char *found(void); const char *outer(void) { return found(); }" + VECTORS
+        k = compiled(tmp_path, level, "libk.so", code, "-Wl,-soname,libk.so")
+        flags = f"-march={level}", "-Wl,--no-as-needed", k, outside, f"{BESIDE}:{tmp_path}"
+        wheels.append(one_build(tmp_path, level, *flags, code=CORE, more={"pkg/libk.so": k}))
+    done = cli("merge", *wheels, "--out", tmp_path / "dist")
+    site = unpacked(*tmp_path.glob("dist/*"), tmp_path / "site")
+    assert printed(site, SHOW, "Haswell") == ["found"]
+    assert re.search("pkg/libk.so stays at .* may take found from liboutside.so", done.stderr)
+
+
+def test_a_look_up_searches_a_dependency_that_stays_above_the_baseline(tmp_path):
+    wheels = []
+    for level in ("x86-64-v2", FAST):
+        code = "__thread int depth; int deeper(void) { return ++depth; }"
+        stays = compiled(tmp_path, level, "libtls.so", code, "-Wl,-soname,libtls.so")
+        k = compiled(tmp_path, level, "libk.so", VECTORS, "-Wl,--no-as-needed", stays, BESIDE)
+        wheels.append(wheel(k.parent, "linux_x86_64", {"pkg/libk.so": k, "pkg/libtls.so": stays}))
+    site = unpacked(merged(tmp_path, wheels), tmp_path / "site")
+    assert (site / f"pkg/libk.{FAST}.so").exists()
+    assert printed(site, "print(ctypes.CDLL('pkg/libk.so').deeper())", "Nehalem") == ["1"]
+
+
+def programs_wheel(folder, tag, name, builds, *flags, code=PROGRAM, **options):
+    wheels = []
+    for label, flag in builds.items():
+        own = f'-DLEVEL="{label}"', flag, *flags
+        program = compile_to(folder / label / name, code, *own, shared=False, **options)
+        wheels.append(wheel(program.parent, tag, {f"pkg/{name}": program}))
+    return merged(folder, wheels)
+
+
+def test_a_program_on_aarch64(tmp_path):
+    builds = {"armv8a": "-march=armv8-a", "sve": "-march=armv8.2-a+sve"}
+    path = programs_wheel(tmp_path, "linux_aarch64", "tool", builds, cc="aarch64-linux-gnu-gcc")
+    site = unpacked(path, tmp_path / "site")
+    # An emulated program can start only this machine's, so a script stands in for each build.
+    for build in site.glob("pkg/tool.*"):
+        build.write_text('#!/bin/sh\necho "${0##*/}" "$1"; exit 42')
+    for file in site.glob("pkg/*"):
+        file.chmod(0o755)
+    for cpu, label in (("cortex-a72", "armv8a"), ("max", "sve")):
+        done = run(tool("qemu-aarch64"), "-cpu", cpu, site / "pkg/tool", "a b", check=False)
+        assert done.returncode == 42 and done.stdout.endswith(f"{label} a b\n")
+
+
+def test_a_program_for_macos_is_built_and_judged(tmp_path):
+    builds = {level: f"-march={level}" for level in (BASE, FAST)}
+    flags = "-target", "x86_64-apple-macos11", *MAC
+    options = {"code": "int main(void) { return sizeof LEVEL; }", "cc": "clang-19"}
+    path = programs_wheel(tmp_path, "macosx_11_0_x86_64", "tool", builds, *flags, **options)
+    chooser = unpacked(path, tmp_path / "site") / "pkg/tool"
+    assert "U _execv" in run(tool("llvm-nm-19"), chooser).stdout
+    assert "libSystem.B.dylib" in run(tool("llvm-otool-19"), "-L", chooser).stdout
+    report = cpugate.scan(path, target="haswell")
+    assert (report.exit_code, len(report.files)) == (0, 3)
+
+
+def test_windows(tmp_path, wine):
+    mingw = {"cc": "x86_64-w64-mingw32-gcc"}
+    wheels = []
+    for level in (BASE, "x86-64-v2"):
+        dll = compiled(tmp_path, level, "k.dll", "char *level(void) { return LEVEL; }", **mingw)
+        code = "char *level(void);\n" + PROGRAM.replace("LEVEL, words[0]", "LEVEL, level()")
+        program = compiled(tmp_path, level, "tool.exe", code, dll, shared=False, **mingw)
+        data = compiled(tmp_path, level, "data.dll", "char text[] = LEVEL;", **mingw)
+        members = {"pkg/k.dll": dll, "pkg/tool.exe": program, "pkg/data.dll": data}
+        wheels.append(wheel(dll.parent, "win_amd64", members))
+    done = cli("merge", *wheels, "--out", tmp_path / "dist")
+    assert re.search("pkg/data.dll stays at .* can't serve its variable text", done.stderr)
+    site = unpacked(*tmp_path.glob("dist/*"), tmp_path / "site")
+    # Wine runs on the real CPU.
+    best = "x86-64-v2" if "sse4_2" in cpugate.host().features else BASE
+    for cap, level in (("", best), (BASE, BASE)):
+        env = wine | {"CPUGATE_MAX": cap}
+        done = run(tool("wine"), site / "pkg/tool.exe", "a b", input="x", env=env, check=False)
+        assert (done.stdout, done.returncode) == (f"{level} {level} a b x", 42)
+
+
+def test_each_build_keeps_its_debugging_symbols(tmp_path):
+    wheels = []
+    for level in (BASE, FAST):
+        code = VECTORS + f"int only_in_{level[-2:]}(void) {{ return 1; }}"
+        built = compiled(tmp_path, level, "libk.so", code, "-g")
+        debug = built.with_name("libk.so.debug")
+        run(tool("objcopy"), "--only-keep-debug", built, debug)
+        run("objcopy", "--strip-debug", f"--add-gnu-debuglink={debug}", built)
+        members = {"pkg/libk.so": built, "pkg/libk.so.debug": debug}
+        wheels.append(wheel(built.parent, "linux_x86_64", members))
+    site = unpacked(merged(tmp_path, wheels), tmp_path / "site")
+    shutil.rmtree(tmp_path / FAST)
+    for level in (BASE, FAST):
+        build = site / f"pkg/libk.{level}.so"
+        listing = run(tool("readelf"), "--debug-dump=info,follow-links", build).stdout
+        assert f"only_in_{level[-2:]}" in listing and os.fspath(site) in listing
