@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from cpugate.wheel import wrapper
+from cpugate.wheel.wrapper import logs
 
 
 @dataclass(frozen=True)
@@ -41,17 +41,17 @@ def replacement_note(flag: str) -> str:
 
 def read_build_log(folder: Path) -> BuildLog:
     def distinct(log: str) -> list[str]:
-        return sorted(set(wrapper.read_log(str(folder), log)))
+        return sorted(set(logs.read_log(str(folder), log)))
 
     module_needs: dict[str, set[str]] = {}
-    for module, features in wrapper.read_log(str(folder), wrapper.MODULES_LOG):
+    for module, features in logs.read_log(str(folder), logs.MODULES_LOG):
         module_needs.setdefault(module, set()).update(features)
-    unwrapped = wrapper.read_log(str(folder), wrapper.UNWRAPPED_LOG)
+    unwrapped = logs.read_log(str(folder), logs.UNWRAPPED_LOG)
     return BuildLog(
-        replaced_flags=distinct(wrapper.REPLACED_LOG),
-        reordering_flags=distinct(wrapper.REORDERING_LOG),
-        guarded_units=distinct(wrapper.GUARDED_LOG),
+        replaced_flags=distinct(logs.REPLACED_LOG),
+        reordering_flags=distinct(logs.REORDERING_LOG),
+        guarded_units=distinct(logs.GUARDED_LOG),
         module_needs=module_needs,
-        lowering_flags=distinct(wrapper.LOWERING_LOG),
+        lowering_flags=distinct(logs.LOWERING_LOG),
         unwrapped_units=[UnwrappedUnit(*fields) for fields in unwrapped],
     )

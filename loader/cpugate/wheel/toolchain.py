@@ -1,4 +1,4 @@
-"""Make a project's own build system compile for one target, through `wrapper.py`."""
+"""Make a project's own build system compile for one target, through `wrapper`."""
 
 from __future__ import annotations
 
@@ -20,11 +20,14 @@ from cpugate.build.plan import PLAIN, PlannedBuild, environment_flags, flatten
 from cpugate.build.rust import find_rustc, host_triple, rust_flags
 from cpugate.cpu.host import hardware_host
 from cpugate.errors import ConfigError
-from cpugate.wheel import wrapper
 from cpugate.wheel.archive import source_date
 from cpugate.wheel.build_log import BuildLog, read_build_log
 from cpugate.wheel.compilers import CACHES, find_cc, find_cxx, find_fortran, other_names_of
+from cpugate.wheel.wrapper.main import RUSTC
+from cpugate.wheel.wrapper.settings import Settings, TargetSettings
 
+# It runs with -IS, to start fast, and so must be told where cpugate is.
+_START_WRAPPER = "import sys; sys.path[:] = {!a}; import cpugate.wheel.wrapper.main as m; m.main()"
 _RUSTC_WRAPPER = "cpugate-rustc"
 _CMAKE_LAUNCHERS = [f"CMAKE_{language}_COMPILER_LAUNCHER" for language in ("C", "CXX", "Fortran")]
 # The real tools get the user's values of these. sccache's server outlives the build's TMPDIR.
@@ -139,7 +142,7 @@ class Toolchain:
         build: PlannedBuild,
         plainest: PlannedBuild,
         project_wide: Collection[str],
-    ) -> wrapper.Settings:
+    ) -> Settings:
         search_path = base.get("PATH", os.defpath)
         fortran_tools = _real_tools([self._fortran] if self._fortran else [], search_path)
         tools = fortran_tools | _real_tools([self._cc, self._cxx], search_path)
@@ -148,7 +151,6 @@ class Toolchain:
         return {
             "folder": str(self._wrappers),
             "logs": str(self._logs),
-            "sys_path": [os.path.abspath(entry) for entry in sys.path],
             "tools": tools,
             "fortran_tools": list(fortran_tools),
             "caches": _installed_caches(base),
@@ -179,16 +181,17 @@ class Toolchain:
         flags += [f"-Clink-arg={flag}" for flag in self._reproducibility_flags()]
         return flags
 
-    def _write_wrappers(self, settings: wrapper.Settings) -> None:
+    def _write_wrappers(self, settings: Settings) -> None:
         self._wrappers.mkdir(exist_ok=True)
         # A cache that still stands before a wrapper tells compilers apart by their contents. With
         # a new name in them, it never takes one build for another.
         settings_file = self._logs / f"settings-{uuid.uuid4().hex}.json"
         settings_file.write_text(json.dumps(settings), encoding="utf-8")
-        command = [sys.executable, "-IS", wrapper.__file__, str(settings_file)]
+        code = _START_WRAPPER.format([os.path.abspath(entry) for entry in sys.path])
+        command = [sys.executable, "-IS", "-c", code, str(settings_file)]
         for tool in (*settings["tools"], *settings["caches"]):
             write_shell_script(self._wrappers / tool, [*command, tool])
-        write_shell_script(self._wrappers / _RUSTC_WRAPPER, [*command, wrapper.RUSTC])
+        write_shell_script(self._wrappers / _RUSTC_WRAPPER, [*command, RUSTC])
 
 
 def write_shell_script(path: Path, command: list[str]) -> None:
@@ -220,7 +223,7 @@ def _installed_caches(variables: Mapping[str, str]) -> dict[str, str]:
     return caches
 
 
-def _target_settings(build: PlannedBuild) -> wrapper.TargetSettings:
+def _target_settings(build: PlannedBuild) -> TargetSettings:
     features = build.target.features if build.target else ()
     # A process gets one build of each file, and its libraries must share statics as they always do.
     flags = [flag for flag in build.cpu_flags if flag != NO_UNIQUE_SYMBOLS]
