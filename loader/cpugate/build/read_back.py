@@ -5,15 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from cpugate._files import open_regular
-from cpugate._region import Region
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Binary, Closure
+from cpugate.dependencies.linked_exports import linked_exports
 from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import LibrarySearch
 from cpugate.errors import BuildError
-from cpugate.formats.elf_file import ElfFile
-from cpugate.formats.elf_symbols import exported_names
 from cpugate.formats.read import read_file
 from cpugate.gate.clashes import find_clashes
 from cpugate.gate.judge import judge, slice_for
@@ -61,17 +58,12 @@ def _verify_plugin(closure: Closure, name: str) -> None:
     plugin = closure.root.replace(path=name)
     _require_no_clash([plugin])
     # A library that was not found may define anything.
-    if plugin.library.linkage.unversioned_imports and not closure.missing:
-        exported = set().union(*(_exports(binary.path) for binary in closure.dependencies))
-        if reason := undefined_symbols(plugin, exported):
-            raise BuildError(f"{name} could never be loaded: {reason.message}")
+    if closure.missing or not plugin.library.linkage.unversioned_imports:
+        return
+    if reason := undefined_symbols(plugin, linked_exports(closure, DISK)):
+        raise BuildError(f"{name} could never be loaded: {reason.message}")
 
 
 def _require_no_clash(builds: Sequence[Binary]) -> None:
     if clashes := find_clashes({"": builds}):
         raise BuildError("\n".join(clash.reason.message for clash in clashes))
-
-
-def _exports(path: str) -> set[str]:
-    with open_regular(path) as file:
-        return exported_names(ElfFile(Region.of(file)))
