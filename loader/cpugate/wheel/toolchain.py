@@ -13,13 +13,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cpugate.build.compiler import chooses_cpu, identify, program_words
-from cpugate.build.cpu_flags import NO_UNIQUE_SYMBOLS
+from cpugate.build.compiler import Compiler, chooses_cpu, identify, program_words
+from cpugate.build.cpu_flags import NO_UNIQUE_SYMBOLS, cpu_flags
 from cpugate.build.flags import get_include, stamp_source
 from cpugate.build.plan import PLAIN, PlannedBuild, environment_flags, flatten
 from cpugate.build.rust import find_rustc, host_triple, rust_flags
 from cpugate.cpu.host import hardware_host
-from cpugate.errors import ConfigError
+from cpugate.errors import BuildError, ConfigError
 from cpugate.wheel.archive import source_date
 from cpugate.wheel.build_log import BuildLog, read_build_log
 from cpugate.wheel.compilers import CACHES, find_cc, find_cxx, find_fortran, other_names_of
@@ -63,11 +63,12 @@ class Toolchain:
         cc = find_cc(pythons_cc)
         self._cc = _Command.of(cc)
         self._cxx = _Command.of(find_cxx(cc))
-        fortran = find_fortran(cc)
-        self._fortran = _Command.of(fortran) if fortran else None
         self.compiler = identify(cc, flatten(environment_flags("CFLAGS", "ARCHFLAGS")))
         if os.name == "nt" and not self.compiler.msvc_syntax:
             raise ConfigError("on Windows, `cpugate wheel` needs cl: run it in a developer prompt")
+        fortran = find_fortran(cc)
+        self._fortran_compiler = _identify_fortran(fortran, self.compiler)
+        self._fortran = _Command.of(fortran) if self._fortran_compiler else None
 
     def prepare(
         self,
@@ -157,8 +158,8 @@ class Toolchain:
             "users_variables": {name: base.get(name) for name in _RESTORED_VARIABLES},
             "compiler": [*tools[self._cc.name], *flags_of_any_cpu],
             "is_x86": self.compiler.architecture.isa == "x86",
-            "build": _target_settings(build),
-            "plainest": _target_settings(plainest),
+            "build": self._target_settings(build),
+            "plainest": self._target_settings(plainest),
             "runs_here": self.runs_here(build),
             "project_wide": sorted(project_wide),
             "first_flags": [*self._reproducibility_flags(), *build.float_flags],
@@ -166,6 +167,17 @@ class Toolchain:
             "stamp_source": stamp_source(),
             "rust_flags": self._rust_flags(build) if self._has_rust else [],
             "rustc_wrapper": [users_rustc_wrapper] if users_rustc_wrapper else [],
+        }
+
+    def _target_settings(self, build: PlannedBuild) -> TargetSettings:
+        fortran = self._fortran_compiler
+        fortran_flags: Sequence[str] = build.cpu_flags
+        if build.target and fortran and not _is_same_release(fortran, self.compiler):
+            fortran_flags = cpu_flags(build.target, fortran)
+        return {
+            "flags": _sharing_statics(build.cpu_flags),
+            "fortran_flags": _sharing_statics(fortran_flags),
+            "features": sorted(build.target.features if build.target else ()),
         }
 
     def _path_mappings(self) -> list[str]:
@@ -223,8 +235,21 @@ def _installed_caches(variables: Mapping[str, str]) -> dict[str, str]:
     return caches
 
 
-def _target_settings(build: PlannedBuild) -> TargetSettings:
-    features = build.target.features if build.target else ()
-    # A process gets one build of each file, and its libraries must share statics as they always do.
-    flags = [flag for flag in build.cpu_flags if flag != NO_UNIQUE_SYMBOLS]
-    return {"flags": flags, "features": sorted(features)}
+def _identify_fortran(command: list[str], cc: Compiler) -> Compiler | None:
+    """None if there is none for the architecture of `cc`, as often in a cross build."""
+    if not command:
+        return None
+    try:
+        fortran = identify(program_words(command))
+    except BuildError:  # most projects have no Fortran, and must not fail for it
+        return None
+    return fortran if fortran.architecture == cc.architecture else None
+
+
+def _is_same_release(compiler: Compiler, other: Compiler) -> bool:
+    return (compiler.name, compiler.version) == (other.name, other.version)
+
+
+def _sharing_statics(flags: Sequence[str]) -> list[str]:
+    """A process gets one build of each file, so its libraries share statics as they always do."""
+    return [flag for flag in flags if flag != NO_UNIQUE_SYMBOLS]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".m", ".mm", ".S")
+_SOURCE_SUFFIXES = (".c", ".cc", ".cp", ".cpp", ".CPP", ".cxx", ".c++", ".C", ".m", ".mm", ".S")
 _FORTRAN_SUFFIXES = (".f", ".for", ".ftn", ".fpp", ".f77", ".f90", ".f95", ".f03", ".f08")
 _ONLY_PREPROCESS = {"-E", "-M", "-MM"}
 _DOES_NOT_LINK = {"-c", "-S", "-r", "-fsyntax-only", *_ONLY_PREPROCESS}

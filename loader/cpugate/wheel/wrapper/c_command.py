@@ -6,7 +6,7 @@ import json
 import os
 
 from cpugate.wheel.wrapper.arguments import Call, is_fortran, is_probe
-from cpugate.wheel.wrapper.logs import JUDGEMENTS_LOG, read_log, write_log
+from cpugate.wheel.wrapper.logs import FORTRAN_LOG, JUDGEMENTS_LOG, read_log, write_log
 from cpugate.wheel.wrapper.observing import log_unit, log_unwrapped_inputs
 from cpugate.wheel.wrapper.plainest_objects import plainest_object, remember_command
 
@@ -34,7 +34,7 @@ def c_command(settings: Settings, tool: str, given: list[str]) -> list[str]:
     stamp_objects = []
     if call.links and call.output and not is_probe(call.output):
         log_unwrapped_inputs(settings, call)
-        if has_fortran or tool in settings["fortran_tools"]:
+        if has_fortran or tool in settings["fortran_tools"] or _links_fortran(settings, call):
             stamp_objects = [_stamp_object(settings, target)]
     if not call.compiles():
         # With its response files if nothing has changed, since the line may be too long.
@@ -50,7 +50,7 @@ def c_command(settings: Settings, tool: str, given: list[str]) -> list[str]:
     command += [word for word in arguments if word not in replaced]
     if not settings["runs_here"]:
         remember_command(settings, command)
-    command += target["flags"]
+    command += target["fortran_flags"] if has_fortran else target["flags"]
     kept = [flag for flag in call.cpu_flags if flag not in replaced]
     command += _flags_over_the_target(kept, is_guarded)
     if not (call.only_preprocesses or has_fortran):
@@ -99,6 +99,11 @@ def _judge_flags(
         write_log(settings["logs"], JUDGEMENTS_LOG, [key, judgement])
     dropped, is_guarded = judgement
     return native + dropped, is_guarded
+
+
+def _links_fortran(settings: Settings, call: Call) -> bool:
+    objects = set(read_log(settings["logs"], FORTRAN_LOG))
+    return any(os.path.basename(word) in objects for word in call.words)
 
 
 def _stamp_object(settings: Settings, target: TargetSettings) -> str:

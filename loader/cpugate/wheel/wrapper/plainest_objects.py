@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from cpugate.wheel.wrapper.arguments import object_file_of
+from cpugate.wheel.wrapper.arguments import is_fortran, object_file_of
 from cpugate.wheel.wrapper.logs import OBJECTS_LOG, read_log, write_log
 
 TYPE_CHECKING = False
@@ -16,9 +16,8 @@ def remember_command(settings: Settings, command: list[str]) -> None:
     """Log how an object is made, so that `plainest_object` can make it again."""
     object_file = object_file_of(command)
     if object_file:
-        write_log(
-            settings["logs"], OBJECTS_LOG, [os.path.abspath(object_file), [os.getcwd(), command]]
-        )
+        recipe = [os.getcwd(), command]
+        write_log(settings["logs"], OBJECTS_LOG, [os.path.abspath(object_file), recipe])
 
 
 def plainest_object(settings: Settings, word: str) -> str:
@@ -37,5 +36,7 @@ def plainest_object(settings: Settings, word: str) -> str:
     folder, command = recipes[path]
     copy = f"{path}.plainest.o"
     command[command.index("-o") + 1] = copy
-    done = subprocess.run([*command, *settings["plainest"]["flags"]], cwd=folder)
+    plainest = settings["plainest"]
+    flags = plainest["fortran_flags"] if any(map(is_fortran, command)) else plainest["flags"]
+    done = subprocess.run([*command, *flags], cwd=folder)
     return copy if done.returncode == 0 else word

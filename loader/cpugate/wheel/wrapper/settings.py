@@ -5,6 +5,7 @@ from typing import TypedDict
 
 class TargetSettings(TypedDict):
     flags: list[str]
+    fortran_flags: list[str]  # that compiler may be of another make or age
     features: list[str]
 
 
