@@ -21,7 +21,12 @@ from support.projects import (
 )
 from support.specimens import AVX2_CONSTRUCTOR, VECTORS, library
 from support.tools import cli, run, tool
-from support.wheels import names_in
+from support.wheels import names_in, unpacked
+
+FORTRAN = """subroutine sums(a) bind(c)
+real :: a(64)
+a = a * 3
+end subroutine"""
 
 
 @pytest.fixture(autouse=True)
@@ -42,10 +47,6 @@ warnings.warn("the back end's chatter")
 assert os.path.exists("libold.a") or not os.system("{make_archive}")
 assert not os.system("{versioned} @outer -fPIC -c named.c")
 assert not os.system("{os.path.basename(tool("gfortran"))} -march=native -O3 -fPIC -c sums.f90")"""
-    fortran = """subroutine sums(a) bind(c)
-real :: a(64)
-a = a * 3
-end subroutine"""
     data = ["pkg/build/lib.py", "pkg/out/kept.txt", "pkg/env/pyvenv.cfg"]
     options = "extra_objects=['libold.a', 'named.o', 'sums.o']"
     files = with_setuptools(f"package_data={{'pkg': ['**']}}, {extension(options)}", steps)
@@ -54,7 +55,7 @@ end subroutine"""
     files["kernel.c"] = (
         "int archived(), named(); int kernel() { return 10 * archived() + named(); }"
     )
-    source = project(files | {"sums.f90": fortran})
+    source = project(files | {"sums.f90": FORTRAN})
     library(source / "pkg/helper.abi3.so", stamp=False)
     run("sh", "-c", make_archive, cwd=source)
 
@@ -123,6 +124,18 @@ leave-alone = ["libalone.so", "absent"]"""
     assert "cache_miss\t0\n" in statistics and "direct_cache_hit\t0\n" not in statistics
 
 
+def test_fortran_gets_flags_that_its_own_compiler_knows_and_a_stamp_from_any_link():
+    steps = f"""import os
+assert not os.system("{os.path.basename(tool("gfortran"))} -O3 -fPIC -c sums.f90")
+assert not os.system("$CC -shared sums.o -o pkg/libsums.so")"""
+    files = with_setuptools(f"package_data={{'pkg': ['*.so']}}, {extension()}", steps)
+    # gfortran 12 knows no -march=znver4.
+    targets = "--target", "x86-64", "--target", "zen4"
+    done = build(project(files | {"sums.f90": FORTRAN}), *targets, env={"CC": tool("clang-19")})
+    (built,) = unpacked(done.wheel, Path("site")).glob("pkg/libsums.*zen4.so")
+    assert re.search("%[yz]mm", run(tool("objdump"), "-d", built).stdout)
+
+
 def with_object(command, path="kernel.o"):
     module = f"ext_modules=[Extension('pkg._core', ['core.c'], extra_objects=['{path}'])]"
     step = f"import os; os.path.exists('{path}') or os.system('{command} -o {path}')"
@@ -165,8 +178,9 @@ def test_a_cross_build_that_python_does_not_know_of_is_refused_after_one_build()
     assert "builds for aarch64, but the wheel is tagged linux_x86_64" in done.stderr
     assert "(2 of" not in done.stderr
     env |= dict(re.findall(r"(\w+_(?:PLATFORM|SUFFIX))=(\S+)", done.stderr))
-    done = build(source, targets=["--target", "armv8a"], env=env)
+    done = build(source, "--test", "true", targets=["--target", "armv8a"], env=env)
     assert done.wheel.name.endswith("linux_aarch64.whl") and "not imported" in done.stderr
+    assert "warning: not tested, since this machine can't run armv8a" in done.stderr
 
 
 def test_wrong_settings_are_named():

@@ -29,21 +29,24 @@ _OLDEST_PYTHON = (3, 9)
 
 
 class CommandFailed(BuildError):
-    def __init__(self, command: Sequence[str], code: int, output: str) -> None:
-        super().__init__(f"{shlex.join(command)} failed:\n{output.rstrip()}")
+    def __init__(self, command: str | Sequence[str], code: int, output: str) -> None:
+        line = command if isinstance(command, str) else shlex.join(command)
+        super().__init__(f"{line} failed:\n{output.rstrip()}")
         self.code = code
         self.output = output
 
 
 def run_logged(
-    command: Sequence[str],
+    command: str | Sequence[str],
     listen: Listener,
     cwd: str | Path | None = None,
     env: Mapping[str, str] | None = None,
 ) -> None:
+    """A command that is one string is a line for the system's shell."""
     lines = []
+    shell = isinstance(command, str)
     with started(
-        command, cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        command, shell=shell, cwd=cwd, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:
         for line in process.stdout or ():
             lines.append(line)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+import subprocess
 import time
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from cpugate.cpu.host import MAX_VARIABLE, NARROWING_VARIABLES, hardware_host
@@ -50,11 +52,14 @@ def run_trials(
     progress: Progress,
 ) -> list[Trial]:
     """Run `command` natively on each build, and then as the plainest target."""
+    if merged.targets and merged.targets[0].arch != hardware_host().arch:
+        progress.warning(f"not tested, since this machine can't run {merged.targets[0].name}")
+        return []
     progress.step("installing the wheel, to test it")
     environment = _install(merged, requirements, project, scratch, progress)
-    folder = _copy_without_packages(project, merged.path, scratch / "test-source")
-    command = command.replace("{project}", shlex.quote(str(project.copy / project.subfolder)))
-    tester = _Tester(command, folder, environment, progress)
+    make_folder = partial(_copy_without_packages, project, merged.path, scratch / "test-source")
+    command = command.replace("{project}", _quoted(project.copy / project.subfolder))
+    tester = _Tester(command, make_folder, environment, scratch, progress)
     if not merged.targets:
         return [tester.run(None)]
 
@@ -73,6 +78,11 @@ def rounds_for(seconds: float) -> int:
     return rounds if rounds >= FEWEST_RUNS else 1
 
 
+def _quoted(path: Path) -> str:
+    """As one word of the system's shell."""
+    return subprocess.list2cmdline([path]) if os.name == "nt" else shlex.quote(str(path))
+
+
 def _trial_of(target: Target | None, cpu: Target | None) -> Trial:
     trial = Trial(target.name if target else "plain", PASSED)
     return replace(trial, cpu=cpu.name, is_emulated=is_emulated(cpu)) if cpu else trial
@@ -80,10 +90,16 @@ def _trial_of(target: Target | None, cpu: Target | None) -> Trial:
 
 class _Tester:
     def __init__(
-        self, command: str, folder: Path, environment: VirtualEnvironment, progress: Progress
+        self,
+        command: str,
+        make_folder: Callable[[], Path],
+        environment: VirtualEnvironment,
+        scratch: Path,
+        progress: Progress,
     ) -> None:
         self._command = command
-        self._folder = folder
+        self._make_folder = make_folder
+        self._scratch = scratch
         self._environment = environment
         self._progress = progress
 
@@ -124,9 +140,11 @@ class _Tester:
 
     def _run_quietly(self, target: Target | None, cpu: Target | None = None) -> Trial:
         trial = _trial_of(target, cpu)
-        shell = ["cmd", "/c"] if os.name == "nt" else ["/bin/sh", "-c"]
+        command: str | list[str] = self._command
         if cpu:
-            shell = [*command_as(cpu, self._folder.parent), *shell]
+            command = [*command_as(cpu, self._scratch), "/bin/sh", "-c", self._command]
+        # Each run gets a fresh one, or it might find the results of another build's.
+        folder = self._make_folder()
         variables = self._environment.variables()
         for name in NARROWING_VARIABLES:
             variables.pop(name, None)
@@ -134,7 +152,7 @@ class _Tester:
             variables[MAX_VARIABLE] = target.name
         start = time.perf_counter()
         try:
-            run_logged([*shell, self._command], self._progress.output, self._folder, variables)
+            run_logged(command, self._progress.output, folder, variables)
         except CommandFailed as error:
             output = f"{error.output.rstrip()}\n(exit code {error.code})".lstrip()
             trial = replace(trial, result=FAILED, detail=output)
@@ -153,7 +171,7 @@ class _Tester:
 
     def _can_import(self, cpu: Target, packages: Sequence[str]) -> bool:
         environment = self._environment
-        python = [*command_as(cpu, self._folder.parent), str(environment.python)]
+        python = [*command_as(cpu, self._scratch), str(environment.python)]
         command = [*python, "-c", _IMPORT_ALL, *packages]
         try:
             run_logged(command, self._progress.output, environment.scripts, environment.variables())
@@ -177,12 +195,19 @@ def _install(
 
 def _copy_without_packages(project: Project, wheel: Path, copy: Path) -> Path:
     """A copy of the project in which Python can import only the installed code."""
+    shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(project.copy, copy, symlinks=True)
     folder = copy / project.subfolder
-    for name in _top_level_names(wheel) - {"tests", "test"}:
-        _remove(folder / name)
-        _remove(folder / "src" / name)
+    installed = set(map(_import_name, _top_level_names(wheel))) - {"tests", "test"}
+    for path in (*folder.iterdir(), *folder.glob("src/*")):
+        if _import_name(path.name) in installed:
+            _remove(path)
     return folder
+
+
+def _import_name(file: str) -> str:
+    """A compiled module may be hidden by its own source, or by an old build with another suffix."""
+    return file.partition(".")[0] if file.endswith((".py", ".so", ".pyd")) else file
 
 
 def _remove(path: Path) -> None:
