@@ -159,6 +159,19 @@ def test_what_it_cannot_serve_is_refused_and_nothing_is_written(tmp_path):
     assert "thread-local variable depth" in done.stderr and not list(tmp_path.glob("lib/*"))
 
 
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("int level(void); int back(void) { return level(); }", "may use its level too early"),
+        ("int calls;", "it and libside.so both define calls"),
+    ],
+)
+def test_a_library_that_it_links_must_not_use_its_symbols(tmp_path, code, said):
+    side = compile_to(tmp_path / "libside.so", code, "-Wl,-soname,libside.so")
+    flags = "-Wl,--no-as-needed", side, f"-Wl,-rpath,{tmp_path}"
+    assert said in built(tmp_path, C_LIBRARY, "--target", "x86-64", "--", *flags, status=1).stderr
+
+
 @pytest.mark.parametrize(("arch", "cpus"), [("x86_64", TWO[1::2]), ("arm64", ("m1", "m2"))])
 def test_macos_is_built_and_judged(tmp_path, arch, cpus):
     options = "--cc", f"{tool('clang-19')} --target={arch}-apple-macos11"

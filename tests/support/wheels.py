@@ -5,7 +5,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-from support.specimens import wheel
+from support.specimens import library, wheel
 from support.tools import cli, compile_to, headers_of, run, tool
 
 SUFFIX = ".abi3.so"
@@ -29,6 +29,17 @@ PyMODINIT_FUNC PyInit__core(void) { return PyModuleDef_Init(&definition); }
 #endif
 """
 SHOW = "from pkg._core import level; print(level())"
+PROGRAM = """#include <stdio.h>
+int main(int count, char **words) {
+    printf("%s %s %s %c", LEVEL, words[0], words[1], getchar());
+    fputs("errors", stderr);
+    return 42;
+}"""
+BESIDE = "-Wl,-rpath,$ORIGIN"
+
+
+def compiled(folder, level, name, code, *flags, **options):
+    return library(folder / level / name, level, f'-DLEVEL="{level}"', *flags, code=code, **options)
 
 
 def one_build(
@@ -54,9 +65,9 @@ def patchelf():
     return os.environ.get("CPUGATE_TEST_PATCHELF") or tool("patchelf")
 
 
-def repaired(path, folder):
+def repaired(path, folder, options=("--strip",)):
     env = {"PATH": os.path.dirname(patchelf()) + os.pathsep + os.environ["PATH"]}
-    run(sys.executable, "-m", "auditwheel", "repair", "--strip", "-w", folder, path, env=env)
+    run(sys.executable, "-m", "auditwheel", "repair", *options, "-w", folder, path, env=env)
     return next(folder.iterdir())
 
 

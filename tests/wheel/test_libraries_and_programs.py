@@ -9,12 +9,23 @@ from pathlib import Path
 import pytest
 
 import cpugate
-from support.specimens import MAC, MAPPED, VECTORS, library, wheel
-from support.tools import cli, compile_to, run, tool
-from support.wheels import MODULE, SHOW, SUFFIX, merged, names_in, one_build, repaired, unpacked
+from support.specimens import MAPPED, VECTORS, library, wheel
+from support.tools import cli, run, tool
+from support.wheels import (
+    BESIDE,
+    MODULE,
+    PROGRAM,
+    SHOW,
+    SUFFIX,
+    compiled,
+    merged,
+    names_in,
+    one_build,
+    repaired,
+    unpacked,
+)
 
 BASE, FAST = "x86-64", "x86-64-v3"
-BESIDE = "-Wl,-rpath,$ORIGIN"
 HEADER = """
 struct Oops { virtual ~Oops(); };
 inline int &shared_count() { static int count; return count; }
@@ -28,16 +39,6 @@ try {{ fail(); }} catch (Oops &) {{ inner(); }}
 return shared_count() == calls ? LEVEL : "two counts"; }}"""
 CORE = "const char *outer(void);" + MODULE.replace("(LEVEL)", "(outer())")
 CORE += "const char *own(void) { return LEVEL; }"
-PROGRAM = """#include <stdio.h>
-int main(int count, char **words) {
-    printf("%s %s %s %c", LEVEL, words[0], words[1], getchar());
-    fputs("errors", stderr);
-    return 42;
-}"""
-
-
-def compiled(folder, level, name, code, *flags, **options):
-    return library(folder / level / name, level, f'-DLEVEL="{level}"', *flags, code=code, **options)
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +117,8 @@ def test_a_chooser_that_is_copied_alone_does_not_blame_the_cpu(whole, tmp_path):
     for build in site.glob("pkg/_core.x86-64*"):
         build.unlink()
     error = run(sys.executable, "-c", "import pkg._core", cwd=site, check=False).stderr
-    assert "no build of 'pkg._core' can be loaded" in error and "Nuitka" in error
+    assert "no build of 'pkg._core' can be loaded" in error
+    assert (site / error.split("configuration-file=SITE_PACKAGES/")[1].strip()).is_file()
 
 
 def test_a_library_that_would_behave_otherwise_stays_and_is_named(tmp_path):
@@ -219,62 +221,6 @@ def test_a_look_up_searches_a_dependency_that_stays_above_the_baseline(tmp_path)
     site = unpacked(merged(tmp_path, wheels), tmp_path / "site")
     assert (site / f"pkg/libk.{FAST}.so").exists()
     assert printed(site, "print(ctypes.CDLL('pkg/libk.so').deeper())", "Nehalem") == ["1"]
-
-
-def programs_wheel(folder, tag, name, builds, *flags, code=PROGRAM, **options):
-    wheels = []
-    for label, flag in builds.items():
-        own = f'-DLEVEL="{label}"', flag, *flags
-        program = compile_to(folder / label / name, code, *own, shared=False, **options)
-        wheels.append(wheel(program.parent, tag, {f"pkg/{name}": program}))
-    return merged(folder, wheels)
-
-
-def test_a_program_on_aarch64(tmp_path):
-    builds = {"armv8a": "-march=armv8-a", "sve": "-march=armv8.2-a+sve"}
-    path = programs_wheel(tmp_path, "linux_aarch64", "tool", builds, cc="aarch64-linux-gnu-gcc")
-    site = unpacked(path, tmp_path / "site")
-    # An emulated program can start only this machine's, so a script stands in for each build.
-    for build in site.glob("pkg/tool.*"):
-        build.write_text('#!/bin/sh\necho "${0##*/}" "$1"; exit 42')
-    for file in site.glob("pkg/*"):
-        file.chmod(0o755)
-    for cpu, label in (("cortex-a72", "armv8a"), ("max", "sve")):
-        done = run(tool("qemu-aarch64"), "-cpu", cpu, site / "pkg/tool", "a b", check=False)
-        assert done.returncode == 42 and done.stdout.endswith(f"{label} a b\n")
-
-
-def test_a_program_for_macos_is_built_and_judged(tmp_path):
-    builds = {level: f"-march={level}" for level in (BASE, FAST)}
-    flags = "-target", "x86_64-apple-macos11", *MAC
-    options = {"code": "int main(void) { return sizeof LEVEL; }", "cc": "clang-19"}
-    path = programs_wheel(tmp_path, "macosx_11_0_x86_64", "tool", builds, *flags, **options)
-    chooser = unpacked(path, tmp_path / "site") / "pkg/tool"
-    assert "U _execv" in run(tool("llvm-nm-19"), chooser).stdout
-    assert "libSystem.B.dylib" in run(tool("llvm-otool-19"), "-L", chooser).stdout
-    report = cpugate.scan(path, target="haswell")
-    assert (report.exit_code, len(report.files)) == (0, 3)
-
-
-def test_windows(tmp_path, wine):
-    mingw = {"cc": "x86_64-w64-mingw32-gcc"}
-    wheels = []
-    for level in (BASE, "x86-64-v2"):
-        dll = compiled(tmp_path, level, "k.dll", "char *level(void) { return LEVEL; }", **mingw)
-        code = "char *level(void);\n" + PROGRAM.replace("LEVEL, words[0]", "LEVEL, level()")
-        program = compiled(tmp_path, level, "tool.exe", code, dll, shared=False, **mingw)
-        data = compiled(tmp_path, level, "data.dll", "char text[] = LEVEL;", **mingw)
-        members = {"pkg/k.dll": dll, "pkg/tool.exe": program, "pkg/data.dll": data}
-        wheels.append(wheel(dll.parent, "win_amd64", members))
-    done = cli("merge", *wheels, "--out", tmp_path / "dist")
-    assert re.search("pkg/data.dll stays at .* can't serve its variable text", done.stderr)
-    site = unpacked(*tmp_path.glob("dist/*"), tmp_path / "site")
-    # Wine runs on the real CPU.
-    best = "x86-64-v2" if "sse4_2" in cpugate.host().features else BASE
-    for cap, level in (("", best), (BASE, BASE)):
-        env = wine | {"CPUGATE_MAX": cap}
-        done = run(tool("wine"), site / "pkg/tool.exe", "a b", input="x", env=env, check=False)
-        assert (done.stdout, done.returncode) == (f"{level} {level} a b x", 42)
 
 
 def test_each_build_keeps_its_debugging_symbols(tmp_path):

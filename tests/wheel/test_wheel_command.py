@@ -157,9 +157,9 @@ def test_each_back_end_gives_a_wheel_that_chooses(backend):
 
 
 def test_an_isolated_build_of_an_sdist_is_tested_and_the_same_each_time():
-    source = project(
-        PROJECTS["setuptools"] | {"check.py": f"import os; {SHOW}; print(os.getcwd())"}
-    )
+    # No run may find what an earlier one has left, nor a module that hides the installed one.
+    check = f"import os; {SHOW}; print(os.getcwd()); os.mkdir('left')"
+    source = project(PROJECTS["setuptools"] | {"check.py": check, "pkg.py": ""})
     sdist = shutil.make_archive("demo-1.0", "gztar", ".", source.name)
     Path("seen").touch()
     test = f"python check.py >> {Path('seen').resolve()} && ! python -c 'import cpugate'"
@@ -197,8 +197,8 @@ def test_another_python_is_built_for_and_a_crash_as_the_plainest_cpu_leaves_no_w
 def test_the_wheel_survives_uv_and_pyinstaller_with_the_projects_own_hook():
     hooks = {
         "pyproject.toml": PROJECTS["setuptools"]["pyproject.toml"]
-        + "[project.entry-points.pyinstaller40]\nhook-dirs = 'pkg:hook_dirs'",
-        "pkg/__init__.py": "def hook_dirs(): return __path__",
+        + "[project.entry-points.pyinstaller40]\nhook-dirs = 'pkg:Hooks.folders'",
+        "pkg/__init__.py": "class Hooks:\n    def folders(): return __path__",
         "pkg/hook-pkg._core.py": "hiddenimports = ['pkg.hidden']",
         "pkg/hidden.py": "",
     }

@@ -15,6 +15,7 @@ from cpugate.formats.elf_file import ElfFile
 from cpugate.formats.library import ELF, PE
 
 FUNCTION, VARIABLE, THREAD_LOCAL = "function", "variable", "thread-local variable"
+RE_EXPORTED = "re-export"  # a symbol or a whole library that a Mach-O file passes on as its own
 STRONG, WEAK, UNIQUE = "strong", "weak", "unique"
 
 _ELF_BINDINGS = {
@@ -26,10 +27,10 @@ _SHN_ABS = 0xFFF1
 _LINKERS_OWN = ("_init", "_fini", "_end", "_edata", "_etext", "__end__", "_bss_end__")
 _LINKERS_PREFIXES = ("__bss_start", "__bss_end")
 _LARGEST_ALIGNMENT = 4096
-_PE_EXPORTS = 0  # a data directory
+_PE_EXPORTS, _PE_IMPORTS, _PE_DELAYED_IMPORTS = 0, 1, 13  # data directories
 # From <mach-o/nlist.h> and <mach-o/loader.h>.
 _NLIST_64 = struct.Struct("<IBBHQ")
-_N_EXT, _N_SECT, _N_WEAK_DEF = 0x1, 0xE, 0x80
+_N_EXT, _N_INDR, _N_SECT, _N_WEAK_DEF = 0x1, 0xA, 0xE, 0x80
 _HAS_INSTRUCTIONS = 0x80000400
 
 
@@ -38,6 +39,7 @@ class Export:
     name: str  # as dlsym takes it; empty for one that has only an ordinal
     kind: str
     binding: str = STRONG
+    ordinal: int = 0  # of PE
     # The rest is known only of ELF.
     size: int = 0
     alignment: int = 1
@@ -50,8 +52,10 @@ class Export:
 @dataclass(frozen=True)
 class Symbols:
     exports: tuple[Export, ...] = ()
-    imports: frozenset[str] = frozenset()  # known only of ELF
-    unversioned_imports: tuple[str, ...] = ()  # those that it needs, and that name no library
+    imports: frozenset[str] = frozenset()  # "" stands for those that have only an ordinal
+    unversioned_imports: tuple[
+        str, ...
+    ] = ()  # of ELF: those that it needs, and that name no library
 
 
 def read_symbols(path: str, format: str) -> Symbols:
@@ -59,7 +63,7 @@ def read_symbols(path: str, format: str) -> Symbols:
         region = Region.of(file)
         if format == ELF:
             return _of_elf(ElfFile(region))
-        return Symbols(_of_pe(region) if format == PE else _of_macho(region))
+        return _of_pe(region) if format == PE else _of_macho(region)
 
 
 def _of_elf(elf: ElfFile) -> Symbols:
@@ -85,15 +89,17 @@ def _of_elf(elf: ElfFile) -> Symbols:
             alignment = elf.sections[section].sh_addralign
         is_writable = flags & P_FLAGS.PF_W and not _segment_at(elf, "PT_GNU_RELRO", address)
         has_contents = segment and address < segment.p_vaddr + segment.p_filesz
+        version, is_default_version = versions.get(index, ("", True))
         export = Export(
             name,
             kind,
             binding,
-            size,
-            max(min(address & -address, alignment), 1),
-            kind == THREAD_LOCAL or (kind == VARIABLE and bool(is_writable)),
-            kind == VARIABLE and bool(has_contents),
-            *versions.get(index, ("", True)),
+            size=size,
+            alignment=max(min(address & -address, alignment), 1),
+            is_writable=kind == THREAD_LOCAL or (kind == VARIABLE and bool(is_writable)),
+            has_contents=kind == VARIABLE and bool(has_contents),
+            version=version,
+            is_default_version=is_default_version,
         )
         exports.append(export)
     return Symbols(tuple(exports), frozenset(imports), elf_symbols.unversioned_imports(elf))
@@ -115,23 +121,28 @@ def _elf_kind(symbol_type: int, segment_flags: int) -> str:
     return FUNCTION if is_function else VARIABLE
 
 
-def _of_pe(region: Region) -> tuple[Export, ...]:
+def _of_pe(region: Region) -> Symbols:
     import pefile
 
     # The whole file, since pefile searches it for the names' ends.
     image = pefile.PE(data=region.read(0, region.size), fast_load=True, max_symbol_exports=1 << 16)
-    image.parse_data_directories([_PE_EXPORTS])
+    image.parse_data_directories([_PE_EXPORTS, _PE_IMPORTS, _PE_DELAYED_IMPORTS])
     directory = getattr(image, "DIRECTORY_ENTRY_EXPORT", None)
     exports = []
     for symbol in directory.symbols if directory else ():
         section = image.get_section_by_rva(symbol.address)
         is_function = symbol.forwarder or (section and section.IMAGE_SCN_MEM_EXECUTE)
         name = (symbol.name or b"").decode(errors="surrogateescape")
-        exports.append(Export(name, FUNCTION if is_function else VARIABLE))
-    return tuple(exports)
+        exports.append(Export(name, FUNCTION if is_function else VARIABLE, ordinal=symbol.ordinal))
+    imports = set()
+    for table in ("DIRECTORY_ENTRY_IMPORT", "DIRECTORY_ENTRY_DELAY_IMPORT"):
+        for library in getattr(image, table, ()):
+            for symbol in library.imports:
+                imports.add((symbol.name or b"").decode(errors="surrogateescape"))
+    return Symbols(tuple(exports), frozenset(imports))
 
 
-def _of_macho(region: Region) -> tuple[Export, ...]:
+def _of_macho(region: Region) -> Symbols:
     from macholib import mach_o
 
     from cpugate.formats.macho import MachFile
@@ -142,18 +153,29 @@ def _of_macho(region: Region) -> tuple[Export, ...]:
         is_code += [
             bool(part.flags & _HAS_INSTRUCTIONS) for part in file.sections(segment, command)
         ]
-    exports = []
+    exports = [
+        Export(whole.name_at(library.name), RE_EXPORTED)
+        for library, whole in file.commands(mach_o.LC_REEXPORT_DYLIB)
+    ]
+    imports = set()
     for table, _ in file.commands(mach_o.LC_SYMTAB) if file.bits == 64 else ():
         entries = region.read(table.symoff, table.nsyms * _NLIST_64.size)
-        for name, kind, section, description, _address in _NLIST_64.iter_unpack(entries):
-            if kind == _N_SECT | _N_EXT and section < len(is_code):
+        for offset, kind, section, description, _address in _NLIST_64.iter_unpack(entries):
+            if not kind & _N_EXT:
+                continue
+            name = region.name_at(table.stroff + offset).removeprefix("_")
+            if kind == _N_EXT:
+                imports.add(name)
+            elif kind == _N_INDR | _N_EXT:
+                exports.append(Export(name, RE_EXPORTED))
+            elif kind == _N_SECT | _N_EXT and section < len(is_code):
                 export = Export(
-                    region.name_at(table.stroff + name).removeprefix("_"),
+                    name,
                     FUNCTION if is_code[section] else VARIABLE,
                     WEAK if description & _N_WEAK_DEF else STRONG,
                 )
                 exports.append(export)
-    return tuple(exports)
+    return Symbols(tuple(exports), frozenset(imports))
 
 
 def weaken_unique_symbols(data: bytearray, elf: ElfFile) -> None:

@@ -21,11 +21,12 @@ from cpugate.formats.library import ELF, EXECUTABLE, Library
 from cpugate.formats.names import split_suffix
 from cpugate.inputs.wheels import installed_path
 from cpugate.targets.labels import label_for
-from cpugate.wheel import debug_files
+from cpugate.wheel import debug_files, nuitka
 from cpugate.wheel.agreement import require_agreement
 from cpugate.wheel.archive import write_wheel
+from cpugate.wheel.freezing import Family, importers
 from cpugate.wheel.inputs import Input, closures_in, plainest_first
-from cpugate.wheel.pyinstaller import hook_files
+from cpugate.wheel.pyinstaller import hook_files, hook_package
 from cpugate.wheel.selection import Selection
 from cpugate.wheel.treatment import Treatment, is_wholly_guarded, treatments
 
@@ -67,8 +68,8 @@ def merge(
     for treatment in chosen:
         merger.add_builds(treatment)
     with_choosers = [treatment for treatment in chosen if treatment.has_chooser]
+    merger.add_files_for_freezing(with_choosers)
     merger.add_choosers(with_choosers, find_compiler)
-    merger.add_pyinstaller_hooks(with_choosers)
     return merger.write()
 
 
@@ -79,6 +80,7 @@ class _Merger:
         self._inputs = inputs
         self._plainest = inputs[0]
         self._folder = folder
+        self._nuitka_file = f"{hook_package(self._plainest.wheel)}/{nuitka.FILE_NAME}"
         self._made = 0  # files so far
         self._binaries = dict(self._plainest.binaries)
         targets = [source.target for source in inputs]
@@ -127,25 +129,27 @@ class _Merger:
                     library.linkage.own_name,
                     self._result.targets,
                     is_in_wheel=True,
+                    nuitka_file=self._nuitka_file if self._nuitka_file in self._files else "",
                 )
                 self._files[name] = self._new_path(file)
                 write_chooser(self._files[name], chooser, find_compiler(library))
 
-    def add_pyinstaller_hooks(self, chosen: Sequence[Treatment]) -> None:
-        """A module brings its builds and its libraries'. A package brings those of the rest."""
-        builds_of: dict[str, list[str]] = {}
+    def add_files_for_freezing(self, chosen: Sequence[Treatment]) -> None:
+        families = []
         for treatment in chosen:
-            paths = [installed_path(build.name) for build in self._result.builds[treatment.name]]
-            builds_of |= dict.fromkeys(map(installed_path, treatment.names), paths)
+            builds = self._result.builds[treatment.name]
+            paths = tuple(installed_path(build.name) for build in builds)
+            is_program = builds[0].library.kind == EXECUTABLE
+            for name in map(installed_path, treatment.names):
+                families.append(Family(name, paths, bool(treatment.module), is_program))
         modules = {name: module for name, module in self._result.loadable.items() if module}
-        by_import: dict[str, list[str]] = {}
-        for name in self._plainest.binaries:
-            package, _, rest = installed_path(name).partition("/")
-            importer = modules.get(name) or (package if rest and package.isidentifier() else "")
-            for path in (installed_path(name), *self._plainest.linked_by(name)):
-                if importer and path in builds_of:
-                    by_import.setdefault(importer, []).extend(builds_of[path])
-        for name, text in hook_files(self._plainest.wheel, by_import).items():
+        found = importers(self._plainest, modules, families)
+        if not found:
+            return
+        by_import = {importer.module: importer.builds for importer in found}
+        texts = hook_files(self._plainest.wheel, by_import)
+        texts[self._nuitka_file] = nuitka.configuration(found)
+        for name, text in texts.items():
             self._files[name] = self._new_path("hook")
             self._files[name].write_text(text, encoding="utf-8", newline="\n")
 

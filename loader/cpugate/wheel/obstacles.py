@@ -10,7 +10,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
 
-from cpugate.build.chooser.serving import Neighbours
+from cpugate.build.chooser.serving import OF_THE_CXX_RUNTIME, Neighbours
 from cpugate.dependencies.closure import RUNTIME, is_the_systems
 from cpugate.formats.demangle import demangle
 from cpugate.formats.exports import FUNCTION, STRONG, UNIQUE, Export
@@ -19,6 +19,7 @@ from cpugate.inputs.wheels import installed_path
 from cpugate.wheel.inputs import Input
 
 _OF_PYTHON = ("Py", "_Py")  # every file sees these
+_ALSO_OF_THE_CXX_RUNTIME = ("_Unwind_", "__dynamic_cast", "__once_proxy")
 
 
 def neighbours_of(name: str, inputs: Sequence[Input]) -> Neighbours:
@@ -34,8 +35,14 @@ def neighbours_of(name: str, inputs: Sequence[Input]) -> Neighbours:
     return Neighbours(imported, defined)
 
 
-def why_not_opened_apart(name: str, source: Input, served: Collection[str]) -> str:
-    """Empty if the library `name` may be. `served` are the symbols that its chooser would have."""
+def why_not_opened_apart(
+    name: str, source: Input, served: Collection[str], of_libc: Collection[str]
+) -> str:
+    """Empty if the library `name` may be.
+
+    `served` are the symbols that its chooser would have. `of_libc` are those that the C library
+    defines without a version.
+    """
     dependencies = _dependencies(name, source)
     for dependency in dependencies:
         if name in _dependencies(dependency, source):
@@ -44,7 +51,7 @@ def why_not_opened_apart(name: str, source: Input, served: Collection[str]) -> s
         return ""
     return (
         _why_bound_otherwise(name, source)
-        or _why_left_unbound(name, source)
+        or _why_left_unbound(name, source, of_libc)
         or _why_used_too_early(name, source, served)
         or _why_copied_too_late(name, source)
     )
@@ -62,15 +69,17 @@ def _why_bound_otherwise(name: str, source: Input) -> str:
     return ""
 
 
-def _why_left_unbound(name: str, source: Input) -> str:
+def _why_left_unbound(name: str, source: Input, of_libc: Collection[str]) -> str:
     """It may rely on a library outside the wheel that only its users link."""
-    if source.binaries[name].system.libc == "musl":  # no symbol there tells where it comes from
-        return ""
     unresolved = _not_from_dependencies(source.symbols(name).unversioned_imports, name, source)
-    doubtful = sorted(symbol for symbol in unresolved if not symbol.startswith(_OF_PYTHON))
+    linked = _linked_from_outside(name, source)
+    doubtful = sorted(
+        symbol
+        for symbol in unresolved.difference(of_libc)
+        if not symbol.startswith(_OF_PYTHON) and not _is_of_linked_runtime(symbol, linked)
+    )
     if not doubtful:
         return ""
-    linked = _linked_from_outside(name, source)
     has_likelier_source = any(not needed.startswith(RUNTIME) for needed in linked)
     for user in _users(name, source):
         unseen = _linked_from_outside(user, source) - linked
@@ -80,6 +89,12 @@ def _why_left_unbound(name: str, source: Input) -> str:
             libraries = " or ".join(sorted(unseen))
             return f"it may take {demangle(doubtful[0])} from {libraries}, which it does not link"
     return ""
+
+
+def _is_of_linked_runtime(symbol: str, linked: Collection[str]) -> bool:
+    """With musl, the symbols of C++'s runtime may have no versions either."""
+    is_runtimes = OF_THE_CXX_RUNTIME.match(symbol) or symbol.startswith(_ALSO_OF_THE_CXX_RUNTIME)
+    return bool(is_runtimes) and any(name.startswith(("libstdc++", "libc++")) for name in linked)
 
 
 def _why_used_too_early(name: str, source: Input, served: Collection[str]) -> str:
@@ -146,8 +161,9 @@ def _linked_from_outside(name: str, source: Input) -> set[str]:
     files = {posixpath.basename(file) for file in source.binaries}
     for file in (name, *_dependencies(name, source)):
         library = source.binaries[file]
+        on_musl = library.system.libc == "musl"
         for needed in library.linkage.needed:
-            if needed not in files and not is_the_systems(needed, library, on_musl=False):
+            if needed not in files and not is_the_systems(needed, library, on_musl):
                 outside.add(needed)
     return outside
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import configparser
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from cpugate.errors import BuildError
@@ -20,11 +20,12 @@ _PACKAGE = '''"""Tells PyInstaller about the CPU builds of extension modules. Wr
 
 def get_hook_dirs():
     import importlib
+    import operator
 
     folders = list(__path__)
     module, _, function = {own!r}.partition(":")  # the project's own hooks
     if module:
-        folders += getattr(importlib.import_module(module), function)()
+        folders += operator.attrgetter(function)(importlib.import_module(module))()
     return folders
 '''
 # PyInstaller runs one hook for a module, so ours would displace the project's, or be displaced.
@@ -66,11 +67,9 @@ class _EntryPoints(configparser.ConfigParser):
         return text.getvalue()
 
 
-def hook_files(wheel: Unpacked, builds: Mapping[str, Sequence[str]]) -> dict[str, str]:
+def hook_files(wheel: Unpacked, builds: Mapping[str, Collection[str]]) -> dict[str, str]:
     """The text of each file to add. `builds` has the installed paths that each import needs."""
-    if not builds:
-        return {}
-    package = _hook_package(wheel)
+    package = hook_package(wheel)
     entry_points = _EntryPoints(wheel)
     own = entry_points.get(_GROUP, _KEY, fallback="").replace(" ", "")
     entry_points.set_hook(f"{package}:get_hook_dirs")
@@ -83,13 +82,13 @@ def hook_files(wheel: Unpacked, builds: Mapping[str, Sequence[str]]) -> dict[str
         early_hook = f"{package}/pre_safe_import_module/hook-{module}.py"
         texts[early_hook] = _EARLY_HOOK.format(marker=marker)
         texts[f"{package}/builds_{index}.py"] = ""
-        texts[f"{package}/hook-{marker}.py"] = _HOOK.format(builds=sorted(set(builds[module])))
+        texts[f"{package}/hook-{marker}.py"] = _HOOK.format(builds=sorted(builds[module]))
     return texts
 
 
 def without_hooks(wheel: Unpacked) -> dict[str, Path]:
     """The files of a wheel as they were before `hook_files`, with entry_points.txt rewritten."""
-    package = _hook_package(wheel)
+    package = hook_package(wheel)
     files = {name: path for name, path in wheel.files.items() if not name.startswith(f"{package}/")}
     entry_points = _EntryPoints(wheel)
     if f"{package}/__init__.py" in wheel.files:
@@ -118,7 +117,7 @@ def _own_entry_point(wheel: Unpacked, package: str) -> str:
     raise BuildError(f"{wheel.origin}: {package} was not written by cpugate")
 
 
-def _hook_package(wheel: Unpacked) -> str:
+def hook_package(wheel: Unpacked) -> str:
     """At the top level, so that PyInstaller need not import the project to find it."""
     project = wheel.dist_info.partition("-")[0]
     return f"_{project.lower().replace('.', '_')}_pyinstaller"

@@ -17,6 +17,7 @@ from cpugate.formats.names import split_suffix
 from cpugate.inputs.wheels import installed_path
 from cpugate.wheel.agreement import first_different
 from cpugate.wheel.inputs import Input
+from cpugate.wheel.musl import musls_symbols
 from cpugate.wheel.obstacles import neighbours_of, why_not_opened_apart
 from cpugate.wheel.selection import Selection
 
@@ -163,9 +164,10 @@ class _Decider:
         is_only_imported = bool(treatment.module) and not is_linked
         if not is_only_imported:
             served = {export.name for export in service.exports}
+            of_libc = musls_symbols() if library.system.libc == "musl" else frozenset()
             for source in treatment.sources:
                 for copy in treatment.names:
-                    if obstacle := why_not_opened_apart(copy, source, served):
+                    if obstacle := why_not_opened_apart(copy, source, served, of_libc):
                         return obstacle
         treatment.exports = service.exports
         # Only on Windows is a module's every export meant. Elsewhere most are there by default.

@@ -1,7 +1,7 @@
 /* The choice that every chooser makes: the first of its rows that this CPU can run.
  *
  * cpugate writes table.h, which defines TITLE, PLAINEST, RECORDS, FEATURES, CAPS and
- * OTHER_SPELLINGS. */
+ * OTHER_SPELLINGS; and in a wheel, NUITKA_FILE. */
 #include "system.h"
 
 #include "words.h"
@@ -153,6 +153,10 @@ static int choose(Choice *choice, Take *take) {
     if (has_fitting_build) {
         say(choice, "\nThe CPU is not the cause. If a tool such as Nuitka has copied '" TITLE
                     "', have it copy these files too.");
+#ifdef NUITKA_FILE
+        say(choice,
+            "\nFor Nuitka, pass --user-package-configuration-file=SITE_PACKAGES/" NUITKA_FILE);
+#endif
     } else {
         say(choice, "\nTo get a build for this CPU, install the package from its source.");
     }

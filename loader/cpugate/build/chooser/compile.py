@@ -14,7 +14,7 @@ from pathlib import Path
 from cpugate.build.chooser import linking
 from cpugate.build.chooser.model import Chooser
 from cpugate.build.chooser.placeholders import elf_placeholders, thunks
-from cpugate.build.chooser.serving import Neighbours, Service, service_for
+from cpugate.build.chooser.serving import Neighbours, Service, service_for, why_not_after
 from cpugate.build.chooser.table import c_literal, plainest_level, table_header
 from cpugate.build.compiler import Compiler, find_command, identify, run
 from cpugate.build.cpu_flags import cpu_flags
@@ -71,16 +71,24 @@ def service_on_disk(
 ) -> Service:
     """For builds whose closures have the paths of files."""
     sample = builds[0].root.library
+    linked = {
+        os.path.basename(binary.path): read_symbols(binary.path, binary.library.format)
+        for binary in builds[0].dependencies
+        if not (binary.from_system or binary.library.damage)
+    }
     defined: set[str] = set()
     imported: set[str] = set()
-    for binary in builds[0].dependencies:
-        if not (binary.from_system or binary.library.damage):
-            symbols = read_symbols(binary.path, binary.library.format)
-            defined.update(export.name for export in symbols.exports)
-            imported.update(symbols.imports)
+    for symbols in linked.values():
+        defined.update(export.name for export in symbols.exports)
+        imported.update(symbols.imports)
     exports = [read_symbols(build.root.path, sample.format).exports for build in builds]
     neighbours = Neighbours(imported, defined)
-    return service_for(exports, sample, entries, neighbours, compiler.msvc_syntax)
+    service = service_for(exports, sample, entries, neighbours, compiler.msvc_syntax)
+    if sample.format == ELF and not entries:  # a module's build loads its libraries itself
+        for name, symbols in linked.items():
+            if obstacle := why_not_after(name, symbols, service.exports):
+                return Service(lack=obstacle)
+    return service
 
 
 def write_module_chooser(
@@ -118,6 +126,8 @@ def write_chooser(path: Path, chooser: Chooser, compiler: Compiler) -> None:
         if chooser.entry_points:
             macros["ENTRY_POINTS"] = " ".join(f"FORWARD({entry})" for entry in chooser.entry_points)
             macros["FIRST_ENTRY"] = c_literal(chooser.entry_points[0])
+        if chooser.nuitka_file:
+            macros["NUITKA_FILE"] = c_literal(chooser.nuitka_file)
         architecture = compiler.architecture
         header = table_header(
             chooser.title, macros, rows, architecture, compiler.os, chooser.targets
@@ -143,6 +153,9 @@ def _write_exports(
     if definitions.version_script:
         (folder / "versions.txt").write_text(definitions.version_script, encoding="utf-8")
         flags.append("-Wl,--version-script=versions.txt")
+    if definitions.module_definition:
+        (folder / "exports.def").write_text(definitions.module_definition, encoding="utf-8")
+        flags.append("-Wl,exports.def" if compiler.is_mingw else "-Wl,/def:exports.def")
     return dict(definitions.macros), flags
 
 
@@ -168,7 +181,7 @@ def _flags(
     flags += ["-std=gnu11", "-Os", "-fno-stack-protector", "-x", "c"]
     flags += ["program.c"] if is_program else ["chooser.c", "-shared", *export_flags]
     if compiler.os == "windows":
-        flags += linking.windows_flags(compiler)
+        flags += linking.windows_flags(chooser, compiler)
     elif compiler.os == "linux":
         flags += ["-s", "-nostdlib", "-Wl,-z,noexecstack"]
         flags.append(f"-Wl,-z,max-page-size={compiler.architecture.largest_page}")
@@ -180,7 +193,8 @@ def _flags(
             flags += linking.linux_library_flags(chooser, folder, compile)
     elif compiler.os == "macos":
         flags += linking.macos_flags(build, folder)
-        flags += linking.macos_identity_flags(chooser.sample, chooser.link_name)
+        if not is_program:
+            flags += linking.macos_library_flags(chooser, folder)
     else:
         flags.append("-fPIC")
     return [*flags, "-o", _OUTPUT]

@@ -22,3 +22,4 @@ class Chooser:
     targets: Sequence[Target] = ()  # of the builds
     # A wheel's users are unchanged, so they must find all that the plain library would bring.
     is_in_wheel: bool = False
+    nuitka_file: str = ""  # the path in the wheel of the configuration that lists the builds

@@ -19,6 +19,7 @@ class Definitions:
     assembly: str
     macros: dict[str, str]
     version_script: str = ""
+    module_definition: str = ""  # the .def file of a DLL
 
 
 def elf_placeholders(exports: Sequence[Export], link_name: str) -> Definitions:
@@ -87,11 +88,17 @@ def thunks(exports: Sequence[Export], arch: str, os: str) -> Definitions:
             lines += [f"ldr x16, [x16, {slots}@PAGEOFF + {offset}]", "br x16"]
         else:
             lines.append(f"jmp *{slots} + {offset}(%rip)")
-    if os == "windows":
-        lines.append(".section .drectve")
-        lines += [f'.ascii " -export:{export.name}"' for export in exports]
     names = [c_literal(export.name) for export in exports]
-    return Definitions("\n".join([*lines, ""]), {"EXPORTS": _continued(names)})
+    return Definitions(
+        "\n".join([*lines, ""]),
+        {"EXPORTS": _continued(names)},
+        module_definition=_module_definition(exports) if os == "windows" else "",
+    )
+
+
+def _module_definition(exports: Sequence[Export]) -> str:
+    """With the builds' ordinals, since an import library may name a function by that alone."""
+    return "EXPORTS\n" + "".join(f'"{export.name}" @{export.ordinal}\n' for export in exports)
 
 
 def _continued(items: Sequence[str]) -> str:

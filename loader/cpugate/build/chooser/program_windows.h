@@ -23,9 +23,26 @@ CreateProcessW(const wchar_t *, wchar_t *, void *, void *, int, unsigned long, v
 WINDOWS(void *) CreateJobObjectW(void *, const wchar_t *);
 WINDOWS(int) SetInformationJobObject(void *, int, JobLimits *, unsigned long);
 WINDOWS(int) AssignProcessToJobObject(void *, void *);
-WINDOWS(int) SetConsoleCtrlHandler(void *, int);
+WINDOWS(int) SetConsoleCtrlHandler(int (*)(unsigned long), int);
 WINDOWS(unsigned long) WaitForSingleObject(void *, unsigned long);
 WINDOWS(int) GetExitCodeProcess(void *, unsigned long *);
+
+#define FOREVER 0xFFFFFFFFul
+
+static Started started;
+
+/* The build gets the console's events too, and they are its to answer. After any but these two,
+ * Windows ends this process as soon as the handler returns, which would kill the build. */
+static int leave_event_to_build(unsigned long event) {
+    enum {
+        CTRL_C = 0,
+        CTRL_BREAK = 1
+    };
+    if (event != CTRL_C && event != CTRL_BREAK) {
+        WaitForSingleObject(started.process, FOREVER);
+    }
+    return 1;
+}
 
 /* Whoever kills the chooser means the build, but not the programs that the build starts. */
 static void tie_to_this_process(void *process) {
@@ -42,21 +59,19 @@ static void tie_to_this_process(void *process) {
 
 /* Runs `file`, of the chooser's own folder, and exits as it does. On failure, adds to `why`. */
 static void become_sibling(const char *file, char **arguments, char why[TEXT_CAPACITY]) {
-    const unsigned long forever = 0xFFFFFFFF;
     wchar_t path[PATH_CAPACITY];
     Startup startup;
-    Started started;
     unsigned long status = FAILED_TO_START;
     (void)arguments; /* the command line is passed on as it is, with its quotes */
     GetStartupInfoW(&startup);
+    SetConsoleCtrlHandler(leave_event_to_build, 1);
     if (!sibling_path(file, path) || !CreateProcessW(path, GetCommandLineW(), NULL, NULL, 1, 0,
                                                      NULL, NULL, &startup, &started)) {
         append_last_error(why);
         return;
     }
     tie_to_this_process(started.process);
-    SetConsoleCtrlHandler(NULL, 1); /* Ctrl-C is the build's to answer */
-    WaitForSingleObject(started.process, forever);
+    WaitForSingleObject(started.process, FOREVER);
     GetExitCodeProcess(started.process, &status);
     end_process((int)status);
 }

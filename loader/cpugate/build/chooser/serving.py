@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from cpugate.formats.exports import FUNCTION, STRONG, THREAD_LOCAL, Export
+from cpugate.formats.demangle import demangle
+from cpugate.formats.exports import FUNCTION, RE_EXPORTED, STRONG, THREAD_LOCAL, Export, Symbols
 from cpugate.formats.library import ELF, MACH_O, PE, Library
 
 # Where each kind of chooser has been run or, for macOS, built.
@@ -23,7 +24,7 @@ _NEEDED_TO_CHOOSE = frozenset(
     _exit mprotect dlopen dlsym dlvsym dlerror dladdr dl_iterate_phdr""".split()  # noqa: SIM905
 )
 # C++'s standard library and runtime, of which every user has or links its own copy.
-_OF_THE_CXX_RUNTIME = re.compile(
+OF_THE_CXX_RUNTIME = re.compile(
     r"_Z(T[VISTC]|GV)?Z?N?[KVRO]*(S[tabsiod]|9__gnu_cxx|10__cxxabiv1)|_Z(nw|na|dl|da)|__cxa_|__gxx_"
 )
 _ASSEMBLERS_NAME = re.compile(r"[^\W\d][\w.$]*")
@@ -61,7 +62,7 @@ def service_for(
     wanted = [
         export
         for export in _union(builds)
-        if export.name not in entry_points and not _is_every_users_own(export, neighbours)
+        if export.name not in entry_points and not _is_every_users_own(export, sample, neighbours)
     ]
     platform = f"{sample.arch} {sample.system.os}"
     if wanted and msvc_syntax:
@@ -87,7 +88,35 @@ def service_for(
             lacks.append(lack)
         else:
             served.append(export)
+    if "" in neighbours.imported and (renumbered := _renumbered(served, builds)):
+        lacks.append(f"its builds give {renumbered} different ordinals, by which it may be linked")
     return Service(tuple(served), lacks[0] if lacks else "")
+
+
+def why_not_after(dependency: str, symbols: Symbols, served: Sequence[Export]) -> str:
+    """Empty if an ELF library's chooser may be started after this library that it links.
+
+    The loader binds that one to the chooser's placeholders, and runs its constructors first.
+    """
+    defined = {export.name for export in symbols.exports}
+    for export in served:
+        if export.name in defined:
+            return f"it and {dependency} both define {demangle(export.name)}"
+        if export.name in symbols.imports:
+            return (
+                f"{dependency} does not link it, and may use its {demangle(export.name)} too early"
+            )
+    return ""
+
+
+def _renumbered(served: Sequence[Export], builds: Sequence[Collection[Export]]) -> str:
+    """The name of an export that has another ordinal in some build; "" if none has."""
+    ordinals = {export.name: export.ordinal for export in served}
+    for build in builds:
+        for export in build:
+            if ordinals.get(export.name, export.ordinal) != export.ordinal:
+                return export.name
+    return ""
 
 
 def _union(builds: Sequence[Collection[Export]]) -> list[Export]:
@@ -106,9 +135,11 @@ def _union(builds: Sequence[Collection[Export]]) -> list[Export]:
     return [by_name[key] for key in sorted(by_name)]
 
 
-def _is_every_users_own(export: Export, neighbours: Neighbours) -> bool:
+def _is_every_users_own(export: Export, sample: Library, neighbours: Neighbours) -> bool:
     """Whether others define it too. They might bind to its placeholder, and use it too early."""
-    if _OF_THE_CXX_RUNTIME.match(export.name):
+    if sample.format != ELF and export.kind == FUNCTION and export.binding == STRONG:
+        return False  # there each import names its library
+    if OF_THE_CXX_RUNTIME.match(export.name):
         return export.name not in neighbours.imported or export.name.startswith(
             ("_Zn", "_Zd", "__")
         )
@@ -119,6 +150,8 @@ def _is_every_users_own(export: Export, neighbours: Neighbours) -> bool:
 def _why_not_served(export: Export, sample: Library, is_in_all: bool) -> str:
     if export.name in _NEEDED_TO_CHOOSE:
         return f"it replaces the C library's {export.name}"
+    if export.kind == RE_EXPORTED:
+        return f"it re-exports {export.name}"
     if not export.name:
         return "it exports a function by number only"
     if not _ASSEMBLERS_NAME.fullmatch(export.name):

@@ -67,7 +67,7 @@ static Function find_in(void *library, const char *name) {
 
 /* The interpreter's DLL has another name in each version, so ask every loaded one. */
 static Function find_in_python(const char *name) {
-    void *modules[256];
+    void *modules[2048]; /* a host that embeds Python may have loaded hundreds before it */
     unsigned long bytes = 0;
     K32EnumProcessModules(GetCurrentProcess(), modules, sizeof modules, &bytes);
     if (bytes > sizeof modules) {
