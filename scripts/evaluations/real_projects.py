@@ -3,6 +3,7 @@
 Takes published sdists through `cpugate wheel` and `auditwheel repair`, and runs their own tests
 without cpugate, natively and on an emulated Nehalem. Then it times the import and one task
 against the plain wheel. Needs Debian's apt, QEMU, cargo, patchelf, and `pip install unearth`.
+The wheels are kept in .work/projects; delete one to have it built again.
 """
 
 import os
@@ -202,32 +203,34 @@ def offline_pyo3(source: Path) -> dict[str, Path]:
 
 
 def installed(wheel: Path, folder: Path, requires: str) -> Path:
-    run([sys.executable, "-m", "venv", "--without-pip", folder])
+    run([sys.executable, "-m", "venv", "--clear", "--without-pip", folder])
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
     run([*pip, "install", "--quiet", wheel, *requires.split()])
     return folder / "bin/python"
 
 
 def build(name: str, project: Project, folder: Path) -> None:
-    """Leaves the source in `source`, and the wheels in `repaired`, `plain` and `by-hand`."""
-    shutil.rmtree(folder, ignore_errors=True)
+    """Leaves the source in `source`, and makes those wheels that an earlier run has not left."""
+    shutil.rmtree(folder / "source", ignore_errors=True)
     finder = PackageFinder(no_binary=[":all:"])
     link = finder.find_best_match(f"{name}=={project.version}").best.link
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     finder.download_and_unpack(link, folder / "source", folder)
     (source,) = filter(tarfile.is_tarfile, folder.glob("*.tar.gz"))
     env = offline_siphash() if name == "siphash24" else {}
     if name == "rbloom":
         source = folder / "source"
         env = offline_pyo3(source)
-    targets = [f"--target={target}" for target in project.targets]
-    print(run([*CPUGATE, "wheel", source, "--out", folder / "raw", *targets], **env), flush=True)
     repair = [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir"]
-    run([*repair, folder / "repaired", *folder.glob("raw/*.whl")])
-    # What the project would publish: the one build that runs everywhere.
-    run([*CPUGATE, "wheel", source, "--out", folder / "one", "--target", "x86-64"], **env)
-    run([*repair, folder / "plain", *folder.glob("one/*.whl")])
-    if project.by_hand:
+    # The plain wheel is what the project would publish: the one build that runs everywhere.
+    for raw, kind, targets in (("raw", "repaired", project.targets), ("one", "plain", ["x86-64"])):
+        if not any(folder.glob(f"{raw}/*.whl")):
+            options = [f"--target={target}" for target in targets]
+            report = run([*CPUGATE, "wheel", source, "--out", folder / raw, *options], **env)
+            print(report, flush=True)
+        if not any(folder.glob(f"{kind}/*.whl")):
+            run([*repair, folder / kind, *folder.glob(f"{raw}/*.whl")])
+    if project.by_hand and not any(folder.glob("by-hand/*.whl")):
         pip = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", folder / "by-hand"]
         run([*pip, source], **dict(project.by_hand))
 
@@ -239,8 +242,7 @@ def task_timer(python: Path, project: Project) -> Measure:
 
 def evaluate(name: str, project: Project) -> None:
     folder = WORK / name
-    if not any(folder.glob("plain/*.whl")):
-        build(name, project, folder)
+    build(name, project, folder)
     pythons = {}
     for kind in ("plain", "repaired", "by-hand") if project.by_hand else ("plain", "repaired"):
         wheel = next(folder.glob(f"{kind}/*.whl"))
