@@ -173,31 +173,15 @@ def test_windows(tmp_path, wine):
         assert (done.stdout, done.returncode) == (f"{level} {level} a b x", 42)
 
 
-# It starts the program in a group of its own, and sends that Ctrl-Break once it is ready.
-BREAKING_HOST = """#include <windows.h>
-int main(void) {
-    STARTUPINFOA startup = {sizeof startup}; PROCESS_INFORMATION child; DWORD status;
-    HANDLE ready = CreateEventA(NULL, 0, 0, "ready");
-    FreeConsole(); AllocConsole();
-    CreateProcessA("tool.exe", NULL, NULL, NULL, 0, CREATE_NEW_PROCESS_GROUP, NULL, NULL,
-                   &startup, &child);
-    WaitForSingleObject(ready, 60000);
-    GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, child.dwProcessId);
-    WaitForSingleObject(child.hProcess, 60000);
-    GetExitCodeProcess(child.hProcess, &status);
-    return status;
-}"""
-
-
 def test_windows_keeps_ordinals_all_functions_and_the_kind_of_a_program(tmp_path, wine):
     # The second has a name of C++'s library, as a specialisation of std::hash has.
     code = "int zero(void) { return 0; } int _ZSt1k(void) { return 2; } "
     code += "int forty(void) { return 40; } char *level(void) { return LEVEL; }"
     definitions = "LIBRARY k.dll\nEXPORTS\nzero @1\nforty @7\nlevel @2\n_ZSt1k @4\n"
-    write_files(tmp_path, {"k.def": definitions})
-    # As Microsoft's tools do, this links each function that has an ordinal by that alone.
-    run(tool("llvm-dlltool-19"), "-m", "i386:x86-64", "-d", "k.def", "-l", "k.lib", cwd=tmp_path)
-    user = "int forty(void), _ZSt1k(void); int main(void) { return forty() + _ZSt1k() + !LEVEL; }"
+    # Microsoft's tools link a function that has an ordinal by that alone. LLVM's must be told to.
+    write_files(tmp_path, {"k.def": definitions, "user.def": definitions.replace("7", "7 NONAME")})
+    run(tool("llvm-dlltool-19"), "-m", "i386:x86-64", "-d", "user.def", "-l", "k.lib", cwd=tmp_path)
+    user = "int forty(void), _ZSt1k(void); int main(void) { return forty() + _ZSt1k(); }"
     user += "char *own = LEVEL;"
     wheels = []
     for level in (BASE, "x86-64-v2"):

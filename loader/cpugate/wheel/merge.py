@@ -27,6 +27,7 @@ from cpugate.wheel.archive import write_wheel
 from cpugate.wheel.freezing import Family, importers
 from cpugate.wheel.inputs import Input, closures_in, plainest_first
 from cpugate.wheel.pyinstaller import hook_files, hook_package
+from cpugate.wheel.repairing import repair_warnings
 from cpugate.wheel.selection import Selection
 from cpugate.wheel.treatment import Treatment, is_wholly_guarded, treatments
 
@@ -133,6 +134,8 @@ class _Merger:
                 )
                 self._files[name] = self._new_path(file)
                 write_chooser(self._files[name], chooser, find_compiler(library))
+        names = [name for treatment in chosen for name in treatment.names]
+        self._result.warnings += repair_warnings(self._plainest, names)
 
     def add_files_for_freezing(self, chosen: Sequence[Treatment]) -> None:
         families = []
