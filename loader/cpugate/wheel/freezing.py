@@ -18,6 +18,7 @@ class Family:
     builds: tuple[str, ...]
     is_module: bool
     is_program: bool
+    is_static: bool  # its builds are programs that link no library
 
 
 @dataclass

@@ -142,9 +142,11 @@ class _Merger:
         for treatment in chosen:
             builds = self._result.builds[treatment.name]
             paths = tuple(installed_path(build.name) for build in builds)
-            is_program = builds[0].library.kind == EXECUTABLE
+            library = builds[0].library
+            is_program = library.kind == EXECUTABLE
+            is_static = is_program and not library.linkage.needed
             for name in map(installed_path, treatment.names):
-                families.append(Family(name, paths, bool(treatment.module), is_program))
+                families.append(Family(name, paths, bool(treatment.module), is_program, is_static))
         modules = {name: module for name, module in self._result.loadable.items() if module}
         found = importers(self._plainest, modules, families)
         if not found:

@@ -18,26 +18,43 @@ FILE_NAME = "nuitka.yml"
 def configuration(importers: Sequence[Importer]) -> str:
     lines = ["# For Nuitka's --user-package-configuration-file. Written by cpugate.", "---"]
     for importer in importers:
-        lines += [f"- module-name: '{importer.module}'", "  dlls:"]
+        binaries = []
+        data_files = []
+        # Nuitka fails on a binary that is linked statically, as a program's chooser is.
         for family in importer.families:
-            lines += _entry(family, importer.folder)
+            if family.is_program:
+                data_files.append(family.chooser)
+            if family.is_static:
+                data_files += family.builds
+            else:
+                binaries += _binaries(family, importer.folder)
+        lines.append(f"- module-name: '{importer.module}'")
+        if data_files:
+            patterns = [_relative(path, importer.folder) for path in data_files]
+            lines += ["  data-files:", f"    - patterns: {json.dumps(patterns)}"]
+        if binaries:
+            lines += ["  dlls:", *binaries]
     return "\n".join([*lines, ""])
 
 
-def _entry(family: Family, start: str) -> list[str]:
-    """Nuitka takes the files that match PREFIX*.SUFFIX."""
+def _binaries(family: Family, start: str) -> list[str]:
+    """Nuitka takes the files that match PREFIX*.SUFFIX, and all that they link."""
     folder, file = posixpath.split(family.chooser)
     stem, suffix = split_suffix(file)
-    relative = posixpath.relpath(f"/{folder}", f"/{start}")
-    # A library's chooser is named too, or Nuitka would put it in another folder than its builds.
-    prefix = f"{stem}." if family.is_module else stem
+    # A library's chooser must match too, or Nuitka would put it in another folder than its builds.
+    prefix = f"{stem}." if family.is_module or family.is_program else stem
     lines = [
         "    - from_filenames:",
-        f"        relative_path: {json.dumps(relative)}",
+        f"        relative_path: {json.dumps(_relative(folder, start))}",
         f"        prefixes: [{json.dumps(prefix)}]",
     ]
     if suffix:
-        lines.append(f"        suffixes: [{json.dumps(suffix.removeprefix('.'))}]")
+        last_word = suffix.rpartition(".")[2]  # its schema allows no dot
+        lines.append(f"        suffixes: [{json.dumps(last_word)}]")
     if family.is_program:
         lines.append("        executable: 'yes'")
     return lines
+
+
+def _relative(path: str, start: str) -> str:
+    return posixpath.relpath(f"/{path}", f"/{start}")
