@@ -226,6 +226,22 @@ def test_auditwheel_is_kept_from_bundling_a_library_of_the_wheel(tmp_path):
     assert not names_in(path, "demo.libs")
 
 
+def test_the_files_for_freezing_name_the_package_and_not_its_namespace(tmp_path):
+    k = compiled(tmp_path, FAST, "libk.so", VECTORS)
+    members = {"space/own/__init__.py": b"", "space/own/lib/libk.so": k}
+    site = unpacked(merged(tmp_path, [wheel(k.parent, "linux_x86_64", members)]), tmp_path / "site")
+    hooks = site / "_demo_pyinstaller"
+    assert os.listdir(hooks / "pre_safe_import_module") == ["hook-space.own.py"]
+    assert (hooks / "nuitka.yml").read_text().splitlines()[2:] == [
+        "- module-name: 'space.own'",
+        "  dlls:",
+        "    - from_filenames:",
+        '        relative_path: "lib"',
+        '        prefixes: ["libk"]',
+        '        suffixes: ["so"]',
+    ]
+
+
 def test_a_look_up_searches_a_dependency_that_stays_above_the_baseline(tmp_path):
     wheels = []
     for level in ("x86-64-v2", FAST):

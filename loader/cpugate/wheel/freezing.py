@@ -25,6 +25,7 @@ class Family:
 class Importer:
     module: str
     folder: str  # of a package, its own; of any other module, the one that holds it
+    is_extension: bool
     families: list[Family] = field(default_factory=list)
 
     @property
@@ -49,7 +50,7 @@ def importers(
             owners = {modules[name]: posixpath.dirname(path)}
         for file in (path, *plainest.linked_by(name)):
             for module, folder in owners.items() if file in by_chooser else ():
-                importer = found.setdefault(module, Importer(module, folder))
+                importer = found.setdefault(module, Importer(module, folder, name in modules))
                 if by_chooser[file] not in importer.families:
                     importer.families.append(by_chooser[file])
     return [found[module] for module in sorted(found)]

@@ -27,7 +27,7 @@ def configuration(importers: Sequence[Importer]) -> str:
             if family.is_static:
                 data_files += family.builds
             else:
-                binaries += _binaries(family, importer.folder)
+                binaries += _binaries(family, importer)
         lines.append(f"- module-name: '{importer.module}'")
         if data_files:
             patterns = [_relative(path, importer.folder) for path in data_files]
@@ -37,15 +37,17 @@ def configuration(importers: Sequence[Importer]) -> str:
     return "\n".join([*lines, ""])
 
 
-def _binaries(family: Family, start: str) -> list[str]:
+def _binaries(family: Family, importer: Importer) -> list[str]:
     """Nuitka takes the files that match PREFIX*.SUFFIX, and all that they link."""
     folder, file = posixpath.split(family.chooser)
     stem, suffix = split_suffix(file)
-    # A library's chooser must match too, or Nuitka would put it in another folder than its builds.
-    prefix = f"{stem}." if family.is_module or family.is_program else stem
+    is_library = not (family.is_module or family.is_program)
+    # Nuitka copies by itself what an extension module links, but to the top of its output.
+    goes_to_top = is_library and importer.is_extension
+    prefix = stem if is_library and not goes_to_top else f"{stem}."  # with the chooser, or without
     lines = [
         "    - from_filenames:",
-        f"        relative_path: {json.dumps(_relative(folder, start))}",
+        f"        relative_path: {json.dumps(_relative(folder, importer.folder))}",
         f"        prefixes: [{json.dumps(prefix)}]",
     ]
     if suffix:
@@ -53,6 +55,8 @@ def _binaries(family: Family, start: str) -> list[str]:
         lines.append(f"        suffixes: [{json.dumps(last_word)}]")
     if family.is_program:
         lines.append("        executable: 'yes'")
+    if goes_to_top:
+        lines.append("      dest_path: '.'")
     return lines
 
 
