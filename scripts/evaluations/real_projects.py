@@ -21,6 +21,9 @@ from scripts.benchmarks.measuring import CPUGATE, ROOT, Measure, best, process, 
 
 WORK = ROOT / ".work/projects"
 SMALL_LLAMA = ROOT / "scripts/evaluations/small_llama.py"
+WITHOUT_LLAMA_COMMON = (
+    f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={ROOT}/scripts/evaluations/without_llama_common.cmake"
+)
 PYO3_CRATES = """
     pyo3 pyo3-ffi pyo3-build-config pyo3-macros pyo3-macros-backend cfg-if libc memoffset autocfg
     once-cell indoc unindent portable-atomic target-lexicon proc-macro2 quote syn unicode-ident heck
@@ -50,6 +53,7 @@ class Project:
     targets: tuple[str, ...] = ()  # by default the levels
     # For a wheel to compare with, which pip builds for x86-64-v3 alone.
     by_hand: tuple[tuple[str, str], ...] = ()
+    repair_options: tuple[str, ...] = ()
     on_qemu64: bool = False  # whether the tests also run there
     is_emulated: bool = True  # or else `cpugate run` stands in for QEMU, which would take too long
 
@@ -127,7 +131,7 @@ PROJECTS = {
         is_emulated=False,
         targets=("x86-64", "x86-64-v3"),
     ),
-    # Its other tests download models. Each build takes ten minutes, so it gets two.
+    # Its other tests download models. Each build takes 20 minutes of one core, so it gets two.
     "llama-cpp-python": Project(
         "0.3.38",
         "pytest scipy<1.17 numpy<2.4 huggingface-hub gguf",  # later NumPy needs x86-64-v2
@@ -145,8 +149,10 @@ PROJECTS = {
         by_hand=(
             ("CFLAGS", "-march=x86-64-v3"),
             ("CXXFLAGS", "-march=x86-64-v3"),
-            ("CMAKE_ARGS", "-DGGML_NATIVE=OFF"),
+            ("CMAKE_ARGS", f"-DGGML_NATIVE=OFF -DLLAVA_BUILD=OFF {WITHOUT_LLAMA_COMMON}"),
         ),
+        # Its libllama-common has no path to these, so the plain wheel needs this too.
+        repair_options=("--exclude=libggml*", "--exclude=libllama*"),
         on_qemu64=True,
     ),
 }
@@ -221,7 +227,7 @@ def build(name: str, project: Project, folder: Path) -> None:
     if name == "rbloom":
         source = folder / "source"
         env = offline_pyo3(source)
-    repair = [sys.executable, "-m", "auditwheel", "repair", "--wheel-dir"]
+    repair = [sys.executable, "-m", "auditwheel", "repair", *project.repair_options, "--wheel-dir"]
     # The plain wheel is what the project would publish: the one build that runs everywhere.
     for raw, kind, targets in (("raw", "repaired", project.targets), ("one", "plain", ["x86-64"])):
         if not any(folder.glob(f"{raw}/*.whl")):

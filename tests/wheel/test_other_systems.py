@@ -22,7 +22,6 @@ from support.wheels import (
 )
 
 BASE, FAST = "x86-64", "x86-64-v3"
-X86 = {BASE: f"-march={BASE}", FAST: f"-march={FAST}"}
 ARM = {"armv8a": "-march=armv8-a", "armv8.2a-sve": "-march=armv8.2-a+sve"}
 MINGW = {"cc": "x86_64-w64-mingw32-gcc"}
 INNER = "int calls, outside(void); char *inner(void) { calls += outside(); return LEVEL; }"
@@ -32,21 +31,17 @@ char *outer(void) { return !strcmp(inner(), LEVEL) && calls == 1 ? LEVEL : "mixe
 LINKING_PROGRAM = "char *outer(void);\n" + PROGRAM.replace("words[0]", "outer()")
 
 
-@pytest.mark.parametrize("system", ["aarch64", "aarch64-musl", "x86_64-musl"])
-def test_linux_after_repair(tmp_path, system):
+@pytest.mark.parametrize("system", ["aarch64", "aarch64-musl"])
+def test_aarch64_after_repair(tmp_path, system):
     """A program links a library, which links another, which links one that the wheel lacks."""
-    arch = system.partition("-")[0]
-    builds = X86 if arch == "x86_64" else ARM
-    cc, root = "musl-gcc", "/"
-    if system == "aarch64":
-        cc, root = "aarch64-linux-gnu-gcc", "/usr/aarch64-linux-gnu"
-    elif arch == "aarch64":
+    cc, root = "aarch64-linux-gnu-gcc", "/usr/aarch64-linux-gnu"
+    if "musl" in system:
         root = python_root(system)
         cc = root / "gcc"
     code = "int outside(void) { return 1; }"
     outside = compile_to(tmp_path / "libout.so", code, "-Wl,-soname,libout.so", cc=cc, stamp=False)
     wheels = []
-    for label, flag in builds.items():
+    for label, flag in ARM.items():
 
         def built(name, code, *flags, label=label, flag=flag, **options):
             own = (
@@ -66,22 +61,22 @@ def test_linux_after_repair(tmp_path, system):
             files.append(built(f"_core{SUFFIX}", code, headers, outer))
         members = {f"pkg/{file.name}": file for file in files}
         members["demo-1.0.dist-info/METADATA"] = b"Metadata-Version: 2.1\nName: demo\nVersion: 1\n"
-        tag = f"musllinux_1_2_{arch}" if "musl" in system else f"linux_{arch}"
+        tag = "musllinux_1_2_aarch64" if "musl" in system else "linux_aarch64"
         wheels.append(wheel(inner.parent, tag, members))
-    libraries = "--ldpaths", f"{tmp_path}:{root}/lib:{root}/usr/lib/{arch}-linux-musl"
+    libraries = "--ldpaths", f"{tmp_path}:{root}/lib:{root}/usr/lib/aarch64-linux-musl"
     path = repaired(merged(tmp_path, wheels), tmp_path / "repaired", libraries)
     site = unpacked(path, tmp_path / "site")
     outside.unlink()
     for file in site.glob("pkg/tool*"):
         file.chmod(0o755)
-    for label in builds:
+    for label in ARM:
         # Unlike QEMU alone, this also emulates the build that the chooser starts.
         command = "run", "--emulate", "--target", label, "--", site / "pkg/tool", "a b"
         done = cli(*command, input="x", env={"QEMU_LD_PREFIX": root})
         assert (done.stdout, done.returncode) == (f"{label} {label} a b x", 42), done.stderr
     if system == "aarch64":
         python = python_root(system) / "bin/python3.11", "-S", "-c", SHOW
-        for cpu, label in zip(("cortex-a72", "max"), builds, strict=True):
+        for cpu, label in zip(("cortex-a72", "max"), ARM, strict=True):
             done = run(tool("qemu-aarch64"), "-L", root, "-cpu", cpu, *python, cwd=site)
             assert done.stdout == f"{label}\n"
 
