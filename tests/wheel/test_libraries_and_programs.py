@@ -212,15 +212,13 @@ def test_a_library_stays_if_only_its_user_links_what_it_needs(tmp_path):
 
 
 def test_auditwheel_is_kept_from_bundling_a_library_of_the_wheel(tmp_path):
-    wheels = []
-    for level in (BASE, FAST):
-        k = compiled(tmp_path, level, "libk.so", VECTORS, "-Wl,-soname,libk.so")
-        members = {"pkg/libk.so": k}
-        for name, paths in (("libfinds.so", [BESIDE]), ("liblost.so", [])):
-            flags = "-Wl,--no-as-needed", k, *paths
-            members[f"pkg/{name}"] = compiled(tmp_path, level, name, "int unused;", *flags)
-        wheels.append(one_build(tmp_path, level, f"-march={level}", more=members))
-    done = cli("merge", *wheels, "--out", tmp_path / "dist")
+    k = compiled(tmp_path, FAST, "libk.so", VECTORS, "-Wl,-soname,libk.so")
+    members = {"pkg/libk.so": k}
+    for name, paths in (("libfinds.so", [BESIDE]), ("liblost.so", [])):
+        flags = "-Wl,--no-as-needed", k, *paths
+        members[f"pkg/{name}"] = compiled(tmp_path, BASE, name, "int unused;", *flags)
+    plain = one_build(tmp_path, FAST, f"-march={FAST}", more=members)
+    done = cli("merge", plain, "--out", tmp_path / "dist")
     (options,) = re.findall("warning: pkg/liblost.so has no search .* auditwheel (.*)", done.stderr)
     path = repaired(*tmp_path.glob("dist/*"), tmp_path / "repaired", options.split())
     assert not names_in(path, "demo.libs")

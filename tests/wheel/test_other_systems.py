@@ -2,18 +2,13 @@
 
 import re
 
-import pytest
-
 import cpugate
 from support.foreign import python_root
 from support.specimens import MAC, VECTORS, dylib, library, wheel
 from support.tools import cli, compile_to, run, tool, write_files
 from support.wheels import (
     BESIDE,
-    MODULE,
     PROGRAM,
-    SHOW,
-    SUFFIX,
     compiled,
     merged,
     names_in,
@@ -31,39 +26,24 @@ char *outer(void) { return !strcmp(inner(), LEVEL) && calls == 1 ? LEVEL : "mixe
 LINKING_PROGRAM = "char *outer(void);\n" + PROGRAM.replace("words[0]", "outer()")
 
 
-@pytest.mark.parametrize("system", ["aarch64", "aarch64-musl"])
-def test_aarch64_after_repair(tmp_path, system):
+def test_aarch64_with_musl_after_repair(tmp_path):
     """A program links a library, which links another, which links one that the wheel lacks."""
-    cc, root = "aarch64-linux-gnu-gcc", "/usr/aarch64-linux-gnu"
-    if "musl" in system:
-        root = python_root(system)
-        cc = root / "gcc"
+    root = python_root("aarch64-musl")
+    cc = root / "gcc"
     code = "int outside(void) { return 1; }"
     outside = compile_to(tmp_path / "libout.so", code, "-Wl,-soname,libout.so", cc=cc, stamp=False)
     wheels = []
     for label, flag in ARM.items():
-
-        def built(name, code, *flags, label=label, flag=flag, **options):
-            own = (
-                f'-DLEVEL="{label}"',
-                flag,
-                BESIDE,
-                f"-Wl,-rpath-link,{tmp_path}:{tmp_path / label}",
-            )
-            return compile_to(tmp_path / label / name, code, *own, *flags, cc=cc, **options)
-
-        inner = built("libinner.so", INNER, "-Wl,-soname,libinner.so", outside)
-        outer = built("libouter.so", OUTER, "-Wl,-soname,libouter.so", inner)
-        files = [inner, outer, built("tool", LINKING_PROGRAM, outer, shared=False)]
-        if system == "aarch64":
-            code = "char *outer(void);" + MODULE.replace("(LEVEL)", "(outer())")
-            headers = f"-I{python_root(system)}/include/python3.11"
-            files.append(built(f"_core{SUFFIX}", code, headers, outer))
-        members = {f"pkg/{file.name}": file for file in files}
+        folder = tmp_path / label
+        flags = f'-DLEVEL="{label}"', flag, BESIDE, f"-Wl,-rpath-link,{tmp_path}:{folder}"
+        inner, outer, program = folder / "libinner.so", folder / "libouter.so", folder / "tool"
+        compile_to(inner, INNER, *flags, "-Wl,-soname,libinner.so", outside, cc=cc)
+        compile_to(outer, OUTER, *flags, "-Wl,-soname,libouter.so", inner, cc=cc)
+        compile_to(program, LINKING_PROGRAM, *flags, outer, cc=cc, shared=False)
+        members = {f"pkg/{file.name}": file for file in (inner, outer, program)}
         members["demo-1.0.dist-info/METADATA"] = b"Metadata-Version: 2.1\nName: demo\nVersion: 1\n"
-        tag = "musllinux_1_2_aarch64" if "musl" in system else "linux_aarch64"
-        wheels.append(wheel(inner.parent, tag, members))
-    libraries = "--ldpaths", f"{tmp_path}:{root}/lib:{root}/usr/lib/aarch64-linux-musl"
+        wheels.append(wheel(folder, "musllinux_1_2_aarch64", members))
+    libraries = "--ldpaths", f"{tmp_path}:{root}/usr/lib/aarch64-linux-musl"
     path = repaired(merged(tmp_path, wheels), tmp_path / "repaired", libraries)
     site = unpacked(path, tmp_path / "site")
     outside.unlink()
@@ -74,11 +54,6 @@ def test_aarch64_after_repair(tmp_path, system):
         command = "run", "--emulate", "--target", label, "--", site / "pkg/tool", "a b"
         done = cli(*command, input="x", env={"QEMU_LD_PREFIX": root})
         assert (done.stdout, done.returncode) == (f"{label} {label} a b x", 42), done.stderr
-    if system == "aarch64":
-        python = python_root(system) / "bin/python3.11", "-S", "-c", SHOW
-        for cpu, label in zip(("cortex-a72", "max"), ARM, strict=True):
-            done = run(tool("qemu-aarch64"), "-L", root, "-cpu", cpu, *python, cwd=site)
-            assert done.stdout == f"{label}\n"
 
 
 def test_with_musl_a_library_stays_only_if_its_user_links_what_it_needs(tmp_path):

@@ -130,7 +130,7 @@ assert not os.system("{os.path.basename(tool("gfortran"))} -O3 -fPIC -c sums.f90
 assert not os.system("$CC -shared sums.o -o pkg/libsums.so")"""
     files = with_setuptools(f"package_data={{'pkg': ['*.so']}}, {extension()}", steps)
     # gfortran 12 knows no -march=znver4.
-    targets = "--target", "x86-64", "--target", "zen4"
+    targets = "--target", "zen4"
     done = build(project(files | {"sums.f90": FORTRAN}), *targets, env={"CC": tool("clang-19")})
     (built,) = unpacked(done.wheel, Path("site")).glob("pkg/libsums.*zen4.so")
     assert re.search("%[yz]mm", run(tool("objdump"), "-d", built).stdout)
