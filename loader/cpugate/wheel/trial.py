@@ -198,9 +198,12 @@ def _copy_without_packages(project: Project, wheel: Path, copy: Path) -> Path:
     shutil.rmtree(copy, ignore_errors=True)
     shutil.copytree(project.copy, copy, symlinks=True)
     folder = copy / project.subfolder
-    installed = set(map(_import_name, _top_level_names(wheel))) - {"tests", "test"}
+    installed = _top_level_names(wheel) - {"tests", "test"}
+    importable = set(map(_import_name, installed)) - {"tests", "test"}
     for path in (*folder.iterdir(), *folder.glob("src/*")):
-        if _import_name(path.name) in installed:
+        # A folder that is no package hides no module, and may hold that module's tests.
+        may_hide = not path.is_dir() or any(path.glob("__init__.*"))
+        if path.name in installed or (may_hide and _import_name(path.name) in importable):
             _remove(path)
     return folder
 
