@@ -19,3 +19,11 @@ def fresh_copy(folder, sources):
 def test_a_folder_with_a_modules_name_goes_only_if_it_would_hide_the_module(tmp_path):
     copy = fresh_copy(tmp_path, ["fast/tests/check.py", "fast.py", "slow/__init__.py"])
     assert [path.name for path in copy.iterdir()] == ["fast"]
+
+
+def test_a_run_may_leave_a_read_only_folder(tmp_path):
+    """Go's cache of modules is one. It never stops root."""
+    copy = fresh_copy(tmp_path, ["check.py"])
+    write_files(copy, {"cache/file": ""})
+    (copy / "cache").chmod(0o555)
+    assert [path.name for path in fresh_copy(tmp_path, ["check.py"]).iterdir()] == ["check.py"]

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import subprocess
+import tempfile
 import time
 import zipfile
 from collections.abc import Callable, Sequence
@@ -195,7 +196,10 @@ def _install(
 
 def _copy_without_packages(project: Project, wheel: Path, copy: Path) -> Path:
     """A copy of the project in which Python can import only the installed code."""
-    shutil.rmtree(copy, ignore_errors=True)
+    if copy.exists():
+        # Unlike rmtree, this also deletes the read-only folders that the last run may have left.
+        with tempfile.TemporaryDirectory(dir=copy.parent, ignore_cleanup_errors=True) as trash:
+            copy.rename(Path(trash, copy.name))
     shutil.copytree(project.copy, copy, symlinks=True)
     folder = copy / project.subfolder
     installed = _top_level_names(wheel) - {"tests", "test"}
