@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import cpugate
+from cpugate.wheel import nuitka
+from cpugate.wheel.freezing import Importer
 from support.specimens import MAPPED, VECTORS, library, wheel
 from support.tools import cli, run, tool
 from support.wheels import (
@@ -212,15 +215,15 @@ def test_a_library_stays_if_only_its_user_links_what_it_needs(tmp_path):
 
 
 def test_auditwheel_is_kept_from_bundling_a_library_of_the_wheel(tmp_path):
-    k = compiled(tmp_path, FAST, "libk.so", VECTORS, "-Wl,-soname,libk.so")
-    members = {"pkg/libk.so": k}
+    k = compiled(tmp_path, FAST, "libk.so", VECTORS, "-Wl,-soname,libk one.so")
+    members = {"pkg/libk one.so": k}
     for name, paths in (("libfinds.so", [BESIDE]), ("liblost.so", [])):
         flags = "-Wl,--no-as-needed", k, *paths
         members[f"pkg/{name}"] = compiled(tmp_path, BASE, name, "int unused;", *flags)
     plain = one_build(tmp_path, FAST, f"-march={FAST}", more=members)
     done = cli("merge", plain, "--out", tmp_path / "dist")
     (options,) = re.findall("warning: pkg/liblost.so has no search .* auditwheel (.*)", done.stderr)
-    path = repaired(*tmp_path.glob("dist/*"), tmp_path / "repaired", options.split())
+    path = repaired(*tmp_path.glob("dist/*"), tmp_path / "repaired", shlex.split(options))
     assert not names_in(path, "demo.libs")
 
 
@@ -238,6 +241,11 @@ def test_the_files_for_freezing_name_the_package_and_not_its_namespace(tmp_path)
         '        prefixes: ["libk"]',
         '        suffixes: ["so"]',
     ]
+
+
+def test_a_quote_in_a_modules_name_is_escaped_for_nuitka():
+    text = nuitka.configuration([Importer("it's._core", "it's", is_extension=True)])
+    assert text.splitlines()[-1] == "- module-name: 'it''s._core'"
 
 
 def test_a_look_up_searches_a_dependency_that_stays_above_the_baseline(tmp_path):

@@ -28,7 +28,8 @@ def configuration(importers: Sequence[Importer]) -> str:
                 data_files += family.builds
             else:
                 binaries += _binaries(family, importer)
-        lines.append(f"- module-name: '{importer.module}'")
+        module = importer.module.replace("'", "''")  # as YAML escapes it
+        lines.append(f"- module-name: '{module}'")
         if data_files:
             patterns = [_relative(path, importer.folder) for path in data_files]
             lines += ["  data-files:", f"    - patterns: {json.dumps(patterns)}"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import shlex
 from collections.abc import Collection, Iterator
 
 from cpugate.formats.library import ELF, Library
@@ -31,7 +32,7 @@ def repair_warnings(plainest: Input, choosers: Collection[str]) -> Iterator[str]
         ]
         if unreached:
             warned.update(unreached)
-            options = " ".join(f"--exclude {name}" for name in unreached)
+            options = " ".join(f"--exclude {shlex.quote(name)}" for name in unreached)
             yield (
                 f"{user} has no search path to libraries that it links from this wheel; "
                 f"so that it bundles no other copies, give auditwheel {options}"
