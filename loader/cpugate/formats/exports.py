@@ -53,9 +53,8 @@ class Export:
 class Symbols:
     exports: tuple[Export, ...] = ()
     imports: frozenset[str] = frozenset()  # "" stands for those that have only an ordinal
-    unversioned_imports: tuple[
-        str, ...
-    ] = ()  # of ELF: those that it needs, and that name no library
+    # Of ELF: those that it needs, and that name no library.
+    unversioned_imports: tuple[str, ...] = ()
 
 
 def read_symbols(path: str, format: str) -> Symbols:
