@@ -53,11 +53,17 @@ def _users_of(
     users: set[str] = set()
     pending = [path]
     while pending:
-        own_name = imports[pending.pop()].own_name
-        new_users = set(linkers_of.get(own_name, ())) - users
-        users |= new_users
-        pending += new_users
+        linked = pending.pop()
+        for name in _link_names(linked, imports[linked]):
+            new_users = set(linkers_of.get(name, ())) - users
+            users |= new_users
+            pending += new_users
     return users
+
+
+def _link_names(path: str, imports: Imports) -> set[str]:
+    """A link may give a library another's name, as `libblas.so.3` does to each BLAS."""
+    return {imports.own_name, os.path.basename(path)} if imports.own_name else set()
 
 
 def _imported_by(owner: Package, bundle: Bundle, imports: Mapping[str, Imports]) -> frozenset[str]:

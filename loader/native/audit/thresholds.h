@@ -69,6 +69,9 @@ enum {
     DISTANCE_WORTH_PRECISION = 3,
     /* A table is near a check only through an entry this close, or every vtable would be. */
     DISTANCE_THROUGH_TABLES = 1,
+    /* A dispatcher is this close to its kernels: it names them, or the function that installs them.
+     */
+    DISTANCE_FROM_DISPATCHER = 2,
     /* This close to asking for the page size, or to a complaint of it, a function may refuse it. */
     DISTANCE_FROM_PAGE_SIZE = 2,
     /* Code this small only passes a call on, as a PLT entry does, and adds no distance. */

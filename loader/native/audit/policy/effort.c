@@ -125,18 +125,36 @@ bool take_unrolled_turn(Solver *solver, const State *state, Visit *loop_head) {
     return loop_head->turns <= MAX_UNROLLED_TURNS && steps_in_function < MAX_UNROLLED_STEPS;
 }
 
-/* Whether a part of a check names a table of kernels that no path has met. To skim it would open
- * all that the check closes. */
-static bool may_choose_table(const Solver *solver, u32 node) {
-    if (!is_within(solver, node, DISTANCE_PART_OF_CHECK) || has_lacking(solver, node)) {
+/* Whether a function near a check names kernels, or what installs them, that no path has met. To
+ * skim it would open all that the check closes. */
+static bool may_be_dispatcher(const Solver *solver, u32 node) {
+    if (!is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS) || has_lacking(solver, node)) {
         return false;
     }
     Edges edges = edges_from(solver->program, node);
     for (u32 index = 0; index < edges.count; index++) {
         Edge edge = edges.items[index];
         const NodeFacts *named = &solver->nodes[edge.node];
-        if (edge.kind == EDGE_ADDRESS && !node_of(solver->program, edge.node)->is_code &&
-            named->request.level == LEVEL_UNREACHED && named->relevance.leads_to_use) {
+        if (edge.kind != EDGE_STORE && named->request.level == LEVEL_UNREACHED &&
+            named->relevance.kernel_distance < DISTANCE_FROM_DISPATCHER) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether a function is the first to put a question to the CPU. To skim it would lose the answer
+ * that it keeps for others. */
+static bool is_first_to_ask(const Solver *solver, u32 node) {
+    if (!is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+        return false;
+    }
+    Edges edges = edges_from(solver->program, node);
+    for (u32 index = 0; index < edges.count; index++) {
+        u32 callee = edges.items[index].node;
+        const NodeFacts *facts = &solver->nodes[callee];
+        bool asks = node_of(solver->program, callee)->asks || facts->relevance.calls_question;
+        if (asks && is_transfer(edges.items[index]) && !facts->runs.is_evaluated) {
             return true;
         }
     }
@@ -170,7 +188,7 @@ bool should_skim(const Solver *solver, u32 node) {
         return false;
     }
     if (steps < solver->budget.limit / INLINING_BUDGET_DIVISOR &&
-        (may_choose_table(solver, node) || may_choose_kernel(solver, node))) {
+        (may_be_dispatcher(solver, node) || is_first_to_ask(solver, node) || may_choose_kernel(solver, node))) {
         return false;
     }
     if (steps > SKIM_ALL_STEPS_FACTOR * thorough_steps) {

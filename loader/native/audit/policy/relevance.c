@@ -114,6 +114,42 @@ void forget_distances(Solver *solver) {
     }
 }
 
+/* Tables and stubs add no distance. */
+static void spread_kernel_distances(Solver *solver) {
+    const Program *program = solver->program;
+    for (u32 node = 0; node < node_count(program); node++) {
+        bool is_kernel = has_lacking(solver, node);
+        solver->nodes[node].relevance.kernel_distance = is_kernel ? 0 : NO_DISTANCE;
+        if (is_kernel) {
+            PUSH(solver->allocator, solver->spreading, node);
+        }
+    }
+    while (solver->spreading.count) {
+        u32 node = pop_index(&solver->spreading);
+        Edges edges = edges_to(program, node);
+        for (u32 index = 0; index < edges.count; index++) {
+            u32 user = edges.items[index].node;
+            int distance = solver->nodes[node].relevance.kernel_distance;
+            if (node_of(program, user)->is_code && node_size(program, user) > MAX_FORWARDER_BYTES) {
+                distance++;
+            }
+            u8 *known = &solver->nodes[user].relevance.kernel_distance;
+            if (distance <= DISTANCE_FROM_DISPATCHER && distance < *known &&
+                edges.items[index].kind != EDGE_STORE) {
+                *known = (u8)distance;
+                PUSH(solver->allocator, solver->spreading, user);
+            }
+        }
+    }
+}
+
+static void mark_callers_of_question(Solver *solver, u32 asker) {
+    Edges edges = edges_to(solver->program, asker);
+    for (u32 index = 0; index < edges.count; index++) {
+        solver->nodes[edges.items[index].node].relevance.calls_question = true;
+    }
+}
+
 bool survey_relevance(Solver *solver) {
     const Program *program = solver->program;
     bool asks = false;
@@ -133,7 +169,9 @@ bool survey_relevance(Solver *solver) {
             asks = true;
             spread_relevance(solver, node, false);
             spread_distance(solver, node);
+            mark_callers_of_question(solver, node);
         }
     }
+    spread_kernel_distances(solver);
     return asks;
 }

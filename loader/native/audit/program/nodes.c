@@ -12,8 +12,11 @@ static void note_callee(Program *program, u64 address) {
 }
 
 /* A jump from one listed function to another may only lead to the first one's cold part. */
-static bool is_tail_call(Program *program, u64 target) {
-    return !is_listed(program, target) || import_behind_stub(program, target);
+static bool is_tail_call(Program *program, u64 target, bool is_conditional) {
+    if (!is_conditional && !is_listed(program, target)) {
+        return true;
+    }
+    return pointer_behind_stub(program, target) != NULL;
 }
 
 /* The reading is of a function of the unwind table, or of a gap between two. */
@@ -26,7 +29,7 @@ static void mark_mentions(Program *program, Reading reading, bool is_function) {
             note_callee(program, address);
             break;
         case EDGE_JUMP:
-            if (is_function && !mention.is_conditional && is_tail_call(program, address)) {
+            if (is_function && is_tail_call(program, address, mention.is_conditional)) {
                 note_callee(program, address);
             }
             break;

@@ -92,15 +92,7 @@ void lift_at(Program *program, u64 address, Instruction *out) {
     lift_bytes(program, bytes, size, address, out);
 }
 
-static const Import *import_in_slot(const Program *program, u64 slot) {
-    const Pointer *pointer = pointer_at(program, slot);
-    if (!pointer || pointer->kind != POINTS_TO_IMPORT) {
-        return NULL;
-    }
-    return &program->imports.items[pointer->target];
-}
-
-const Import *import_behind_stub(Program *program, u64 address) {
+const Pointer *pointer_behind_stub(Program *program, u64 address) {
     u64 page = 0;
     u64 slot = 0;
     for (int count = 0; count < MAX_STUB_INSTRUCTIONS; count++) {
@@ -118,11 +110,19 @@ const Import *import_behind_stub(Program *program, u64 address) {
         }
         if (instruction.flow != FLOW_NEXT) {
             bool is_indirect_jump = instruction.flow == FLOW_JUMP && instruction.via != NONE;
-            return is_indirect_jump ? import_in_slot(program, slot) : NULL;
+            return is_indirect_jump ? pointer_at(program, slot) : NULL;
         }
         address += instruction.length;
     }
     return NULL;
+}
+
+const Import *import_behind_stub(Program *program, u64 address) {
+    const Pointer *pointer = pointer_behind_stub(program, address);
+    if (!pointer || pointer->kind != POINTS_TO_IMPORT) {
+        return NULL;
+    }
+    return &program->imports.items[pointer->target];
 }
 
 /* Compilers move a function's unlikely paths elsewhere, and those jump back into its middle. */

@@ -172,7 +172,10 @@ const u8 *code_bytes(const Program *program, u64 address);
 
 void lift_at(Program *program, u64 address, Instruction *out);
 
-/* The import that the linker's stub at `address` jumps to; NULL if it is no such stub. */
+/* The slot through which the linker's stub at `address` jumps; NULL if it is no such stub. */
+const Pointer *pointer_behind_stub(Program *program, u64 address);
+
+/* Likewise the import, if the slot is one's. */
 const Import *import_behind_stub(Program *program, u64 address);
 
 /* Whether the rest of the file names a function, but for the function's own cold parts. */

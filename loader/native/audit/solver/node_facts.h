@@ -49,6 +49,8 @@ typedef struct {
 /* Written by policy/relevance.c. */
 typedef struct {
     u8 distance;             /* in calls, to something that asks the CPU or holds an answer */
+    u8 kernel_distance;      /* the same to a lacking instruction, as far as dispatchers reach */
+    bool calls_question : 1; /* it calls a function that asks */
     bool is_relevant : 1;    /* it may lead to a lacking instruction, a question or an answer */
     bool leads_to_use : 1;   /* it may lead to a lacking instruction */
     bool calls_open_use : 1; /* direct calls lead to a lacking instruction that a path has met */
