@@ -18,6 +18,7 @@ ASK_AUXV: Final[int]
 ASK_WINDOWS: Final[int]
 ASK_SYSCTL: Final[int]
 ASK_ID_REGISTER: Final[int]
+ASK_LIBRARY: Final[int]
 
 # arch/x86/forms.h
 ROLE_REG_GENERAL: Final[int]
@@ -56,6 +57,7 @@ PHASE_AT_LOAD: Final[int]
 CPUID_LEAF_SHIFT: Final[int]
 CPUID_SUBLEAF_SHIFT: Final[int]
 CPUID_ANY_SUBLEAF: Final[int]
+IMPORT_SHIFT: Final[int]
 
 # policy/roots.h
 ROOT_RESOLVER: Final[int]
@@ -138,10 +140,22 @@ class Code:
     def page_limit(self, roots: bytes, complaints: bytes, /) -> tuple[int, int]:
         """The largest page that start-up takes, and the function that refuses more; or zeros."""
 
+    def survey(
+        self, roots: bytes, answers: bytes, /
+    ) -> tuple[
+        list[tuple[tuple[int, int, int], tuple[int, int]]],
+        list[tuple[tuple[int, int], tuple[int, int]]],
+    ]:
+        """Stores to fields, by function, offset and size; and results, by export and argument.
+
+        Each comes with its bits, and which of them are known.
+        """
+
     def evaluate(
         self,
         roots: bytes,  # kind, address
         answers: bytes,  # kind, question, bits, which of them are known
+        fields: bytes,  # a byte's offset, bits, which of them are known, is a flag
         guarded: bytes,  # the addresses of the functions whose guard is known
         lacking_low: int,
         lacking_high: int,

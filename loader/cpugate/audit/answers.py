@@ -7,7 +7,7 @@ a CPU's caches goes both ways. So does one on its model, unless the target's nam
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from cpugate.audit import _engine
 from cpugate.cpu.architectures import Architecture
 from cpugate.cpu.features import FeatureTable, feature_table
 from cpugate.cpu.target import Target
+from cpugate.formats.library import Reply
 from cpugate.targets.identity import (
     AMD,
     INTEL,
@@ -99,6 +100,7 @@ class Cpu:
     reported: frozenset[str]  # what CPUID claims, with or without the operating system's support
     x86_model: X86Identity | None = None
     arm_model: tuple[int, int] | None = None  # the implementer and the part
+    replies: tuple[Reply, ...] = ()  # what the libraries that a file links return on it
 
     def reporting(self, names: frozenset[str]) -> Cpu:
         return replace(self, reported=names)
@@ -118,8 +120,8 @@ def cpu_of(target: Target) -> Cpu:
     return Cpu(isa, target.features, target.features, arm_model=named_aarch64_identity(target))
 
 
-def answers(cpu: Cpu) -> list[int]:
-    """The engine's table of answers."""
+def answers(cpu: Cpu, imports: Mapping[str, int]) -> list[int]:
+    """The engine's table of answers. `imports` has the index of each that a library replies to."""
     table = feature_table(cpu.isa)
     words = _words(table, cpu.reported)
     if cpu.isa == "x86":
@@ -131,6 +133,10 @@ def answers(cpu: Cpu) -> list[int]:
         rows.append(_Answer(_engine.ASK_WINDOWS, number, feature in usable))
     for name, feature in _SYSCTL_NAMES[cpu.isa].items():
         rows.append(_sysctl_answer(name, feature in usable))
+    for name, argument, bits, known in cpu.replies:
+        if name in imports:
+            question = imports[name] << _engine.IMPORT_SHIFT | argument
+            rows.append(_Answer(_engine.ASK_LIBRARY, question, bits, known))
     return [number for row in rows for number in row]
 
 

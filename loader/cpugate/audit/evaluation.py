@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from cpugate.audit import _engine
 from cpugate.audit._engine import STEPS, STEPS_FOR_EACH_BYTE, THOROUGH_STEPS
-from cpugate.audit.answers import Cpu, answers
+from cpugate.audit.answers import Cpu
 from cpugate.audit.program import Program, table
 from cpugate.audit.roots import Roots, optional_parts, with_optional
+from cpugate.audit.survey import Surveys, answer_table
 from cpugate.audit.traits import halves
 from cpugate.cpu.features import UNPLACED, feature_table
 
@@ -105,6 +106,7 @@ class Evaluation:
 class Premises(NamedTuple):
     """What an evaluation takes as given, besides the CPU's answers."""
 
+    surveys: Surveys
     guarded: tuple[int, ...] = ()  # the functions that a plainer CPU finds behind a closed check
     others_may_ask: bool = True  # what another library returns may tell of the CPU
 
@@ -128,7 +130,8 @@ def _evaluate(
     witnesses, states, causes, firm_level, asks, has_seen_a_check, is_exhausted, steps = (
         program.code.evaluate(
             roots.table,
-            table(answers(cpu)),
+            answer_table(program, cpu),
+            premises.surveys.field_table(cpu),
             table(premises.guarded),
             *halves(bits.of_all(lacking)),
             program.has_hidden_checks,

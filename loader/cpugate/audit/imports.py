@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from cpugate.audit._engine import IMPORT_MODELS
 from cpugate.audit.image import Import
@@ -60,7 +60,8 @@ _MODEL_PATTERN = re.compile(
 )
 _MODEL_NUMBERS = {model: number for number, model in enumerate(IMPORT_MODELS)}
 FOREIGN = "foreign"
-ASKING = ("getauxval", "elf_aux_info", "sysctlbyname", "processor_feature", "tells_of_cpu")
+REPLIES = "replies"
+ASKING = ("getauxval", "elf_aux_info", "sysctlbyname", "processor_feature", "tells_of_cpu", REPLIES)
 # The C and C++ runtimes, and the operating system.
 _SYSTEM = re.compile(
     r"(ld-|libc\.musl|api-ms-|vcruntime|msvc[rp]|python\d).*|(ucrtbase|kernel32|ntdll)\.dll"
@@ -71,12 +72,15 @@ _SYSTEM = re.compile(
 _ABOUT_THE_CPU = re.compile(r"(?i)cpu|hwcap|simd|avx|sse[2-4]|neon")
 
 
-def import_models(imports: Sequence[Import], library: Library) -> list[str]:
-    """The name of each import's model."""
+def import_models(imports: Sequence[Import], library: Library, replying: Set[str]) -> list[str]:
+    """The name of each import's model. For the names in `replying`, the results are known."""
     # An import that names no library is the system's only if it has nowhere else to come from.
     names_libraries = any(symbol.library for symbol in imports)
     may_be_foreign = names_libraries or not all(map(_is_system, library.linkage.needed))
-    models = [_model_of(symbol, may_be_foreign) for symbol in imports]
+    models = [
+        REPLIES if symbol.name in replying else _model_of(symbol, may_be_foreign)
+        for symbol in imports
+    ]
     if library.arch == "x86_64":
         # There the auxiliary vector reports no feature that a CPU may lack.
         return ["plain" if model == "getauxval" else model for model in models]

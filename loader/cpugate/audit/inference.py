@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 
 from cpugate._files import damage
 from cpugate._region import Region
-from cpugate.audit.answers import cpu_of
+from cpugate.audit.answers import cpu_of, plainest_cpu
 from cpugate.audit.image import Image
 from cpugate.audit.page_size import page_limit
 from cpugate.audit.program import Program
 from cpugate.audit.reach import Audit
 from cpugate.audit.traits import Decoder
 from cpugate.cpu.target import Target
+from cpugate.formats.imports import ALONE, Surroundings
 from cpugate.formats.library import (
     ELF,
     EXECUTABLE,
@@ -35,12 +37,11 @@ def infer(
     region: Region,
     library: Library,
     targets: Iterable[Target] = (),
-    imported: Set[str] | None = None,
+    surroundings: Surroundings = ALONE,
 ) -> Inference:
     """Audit a file, or one slice of a universal binary. What goes wrong is its `problem`.
 
     The checks in it are worked out for its architecture's plainest CPU, and for each of `targets`.
-    With `imported`, the only exports that anyone calls are those with these names.
     """
     architecture = library.architecture
     if architecture is None or architecture.name not in ("x86_64", "aarch64"):
@@ -52,12 +53,14 @@ def infer(
     except (ImportError, OSError):
         return Inference(problem=_INSTALL.format(_DECODERS[architecture.name]), cause=MISSING_EXTRA)
     try:
-        program = Program(image_of(region, library), decoder, library, imported)
-        audit = Audit(program, architecture)
-        reaches = [audit.reach(audit.plainest)]
+        program = Program(image_of(region, library), decoder, library, surroundings)
+        plainest = replace(plainest_cpu(architecture), replies=surroundings.replies_on(""))
+        audit = Audit(program, plainest)
+        reaches = [audit.reach(plainest)]
         for target in targets:
             if target.architecture == architecture:
-                reaches.append(audit.reach(cpu_of(target)).replace(cpu=target.name))
+                cpu = replace(cpu_of(target), replies=surroundings.replies_on(target.name))
+                reaches.append(audit.reach(cpu).replace(cpu=target.name))
         largest_page, refuser = page_limit(program)
     except Exception as error:
         why = "there is not enough memory" if isinstance(error, MemoryError) else damage(error)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
@@ -15,6 +15,7 @@ from cpugate.audit.imports import ASKING, FOREIGN, import_models, model_numbers
 from cpugate.audit.roots import Root, Roots, export_roots, only_imported, program_roots
 from cpugate.audit.traits import PROBE, Decoder, joined
 from cpugate.errors import FileError
+from cpugate.formats.imports import ALONE, Surroundings
 from cpugate.formats.library import EXECUTABLE, PE, Library
 
 # Ways to learn of the CPU that the engine does not follow.
@@ -33,12 +34,11 @@ class Program:
     """`starts`, `sizes` and `traits` have an item for each function, in the order of addresses."""
 
     def __init__(
-        self, image: Image, decoder: Decoder, library: Library, imported: Set[str] | None = None
+        self, image: Image, decoder: Decoder, library: Library, surroundings: Surroundings = ALONE
     ) -> None:
-        """`imported` are the names that the file's users import, if those users are all known."""
         if image.is_packed:
             raise FileError("it is packed with UPX, and only `upx -d` shows its code")
-        self.imported = imported
+        self.imported = surroundings.imported
         self.image = image
         self.decoder = decoder
         self.library = library
@@ -47,7 +47,11 @@ class Program:
         self.contents = tuple(image.table(part.offset, part.size) for part in self.segments)
         self._initialisers = image.initialisers()
         self._finalisers = image.finalisers()
-        self._models = import_models(image.imports, library)
+        replying = {reply[0] for _, reply in surroundings.replies}
+        self._models = import_models(image.imports, library, replying)
+        self.replying_imports = {
+            symbol.name: index for index, symbol in enumerate(image.imports) if symbol.name in replying
+        }
         self.code = self._read_code()
         del image.pointers, image.functions  # the engine has its own copies, and they are large
 
@@ -120,6 +124,11 @@ class Program:
     def asks(self) -> bool:
         """Whether it has any way of its own to learn of the CPU."""
         return self._has_probe or not set(ASKING).isdisjoint(self._models) or self.has_hidden_checks
+
+    @property
+    def may_reply(self) -> bool:
+        """Whether other files may link it, and so ask the CPU through it."""
+        return self.asks and self.library.kind != EXECUTABLE and bool(self.roots.entries or self.roots.internal or self.roots.optional)
 
     @cached_property
     def has_foreign_imports(self) -> bool:

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from itertools import compress
 
 from cpugate.audit._engine import FUNCTION_IS_GUARDED
-from cpugate.audit.answers import Cpu, plainest_cpu
+from cpugate.audit.answers import Cpu
 from cpugate.audit.arm_traits import UNSTAMPED_BESIDE
 from cpugate.audit.baseline import UNCHECKED, Share, find_baseline, grouped
 from cpugate.audit.evaluation import (
@@ -22,7 +22,7 @@ from cpugate.audit.evaluation import (
 )
 from cpugate.audit.program import Program
 from cpugate.audit.roots import RUNTIME_ENTRIES, Root
-from cpugate.cpu.architectures import Architecture
+from cpugate.audit.survey import Surveys
 from cpugate.cpu.features import feature_table
 from cpugate.formats.library import BY_CALL, BY_EXEC, BY_IMPORT, BY_LOADER, Evidence, Reach
 
@@ -46,17 +46,19 @@ def _causes(functions: _Functions, evaluation: Evaluation) -> tuple[tuple[str, i
 class Audit:
     """One file's audit, for as many CPUs as are asked about."""
 
-    def __init__(self, program: Program, architecture: Architecture) -> None:
+    def __init__(self, program: Program, plainest: Cpu) -> None:
         self.program = program
-        self.plainest = plainest_cpu(architecture)
-        self.table = feature_table(architecture.isa)
+        self.plainest = plainest
+        self.table = feature_table(plainest.isa)
+        self._surveys = Surveys(program, plainest)
         self._evaluations: dict[tuple[Cpu, bool], Evaluation] = {}
 
     def _lacking(self, cpu: Cpu) -> frozenset[str]:
         return self.program.may_use - cpu.features
 
     def _premises(self, cpu: Cpu, others_may_ask: bool = True) -> Premises:
-        return Premises(() if cpu == self.plainest else self._guarded, others_may_ask)
+        guarded = () if cpu == self.plainest else self._guarded
+        return Premises(self._surveys, guarded, others_may_ask)
 
     def _evaluation(self, cpu: Cpu, others_may_ask: bool = True) -> Evaluation:
         key = (cpu, others_may_ask)
@@ -103,8 +105,9 @@ class Audit:
 
     def reach(self, cpu: Cpu) -> Reach:
         lacking = self._lacking(cpu)
+        replies = self._surveys.replies(cpu) if self.program.may_reply else ()
         if not lacking:
-            return Reach()
+            return Reach(replies=replies)
         evaluation = self._evaluation(cpu)
         reached = self._reached(evaluation)
         # The surest way to each feature that any path has met.
@@ -138,6 +141,7 @@ class Audit:
             functions=(verified, functions.total()),
             causes=_causes(functions, evaluation),
             is_complete=not evaluation.is_exhausted,
+            replies=replies,
         )
 
     def _unless_others_ask(self, cpu: Cpu, presumed: frozenset[str]) -> tuple[Evidence, ...]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cpugate._files import open_regular
 from cpugate._region import Region
-from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY
+from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, Reply
 
 if TYPE_CHECKING:
     from cpugate.formats.elf_file import ElfFile
@@ -26,6 +26,19 @@ class Imports(NamedTuple):
     needed: tuple[str, ...] = ()
     symbols: frozenset[str] | None = None  # None if they are not known
     looked_up: frozenset[str] = frozenset()  # the names that it may pass to dlsym
+
+
+class Surroundings(NamedTuple):
+    """What other files contribute to one file's audit."""
+
+    imported: frozenset[str] | None = None  # the only exports that anyone calls; None for any
+    replies: tuple[tuple[str, Reply], ...] = ()  # of its libraries, each after its `Reach.cpu`
+
+    def replies_on(self, cpu: str) -> tuple[Reply, ...]:
+        return tuple(reply for name, reply in self.replies if name == cpu)
+
+
+ALONE = Surroundings()
 
 
 def read_imports(path: str) -> Imports:

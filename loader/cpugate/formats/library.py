@@ -47,6 +47,10 @@ class Evidence(Frozen):
     doubt: str = ""  # IS_CHOSEN and so on, if it is among the doubtful
 
 
+# An export that tells of the CPU: its name, its first argument, and its result's bits and known bits.
+Reply = tuple[str, int, int, int]
+
+
 class Reach(Frozen):
     """What becomes of the features that a file uses and one CPU lacks."""
 
@@ -61,6 +65,7 @@ class Reach(Frozen):
     functions: tuple[int, int] = (0, 0)  # those shown to be unreachable, of all that use them
     causes: tuple[tuple[str, int], ...] = ()  # of presumption, each with its number of functions
     is_complete: bool = True  # False if the evaluation ran out of steps
+    replies: tuple[Reply, ...] = ()  # what it tells the files that link it
 
 
 class Inference(Frozen):

@@ -106,6 +106,24 @@ enum {
     MAX_CACHED_GRAPH_BYTES = 48 << 20,
 };
 
+/* Answers that are kept in fields, or returned to other files. */
+enum {
+    /* What the survey may cost. An answer that it misses is taken to have leaked. */
+    SURVEY_STEPS = 400000,
+    /* The same for one function: enough for any detection of features, but not for one of caches. */
+    SURVEY_STEPS_FROM_ONE_ROOT = 100000,
+    /* Through so many functions or variables, an answer is followed from the code that asks. */
+    SURVEY_ROUNDS = 6,
+    /* An export like `has_feature(number)` is asked about each number below this. */
+    FEATURE_NUMBERS = 512,
+    /* Such an export is no larger, even with the detection inlined. */
+    MAX_LOOK_UP_BYTES = 1024,
+    /* Few objects are this large, so any load from a flag's offset is then taken to be the flag's. */
+    MIN_TELLING_OFFSET = 4096,
+    /* So many blocks are searched for a kernel, on each side of a branch. */
+    MAX_BLOCKS_OF_SIDE = 64,
+};
+
 /* The budget of one evaluation. A step is about the time of one operation. */
 enum {
     /* Evaluation stops after so many steps, and STEPS_FOR_EACH_BYTE more for each byte of code. */

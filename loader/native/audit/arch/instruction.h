@@ -82,6 +82,7 @@ typedef enum {
     ASK_WINDOWS,     /* IsProcessorFeaturePresent */
     ASK_SYSCTL,      /* sysctlbyname */
     ASK_ID_REGISTER, /* MRS */
+    ASK_LIBRARY,     /* a function of another file, whose answers its own audit has found */
 } QuestionKind;
 
 typedef struct {

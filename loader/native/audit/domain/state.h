@@ -15,6 +15,7 @@ typedef struct State {
     u8 causes[LEVEL_COUNT]; /* of what has lowered the path to each level */
     bool is_past_check;     /* the path has passed a check of the CPU */
     bool is_past_own_check; /* it has done so in this function */
+    bool serves_check;      /* this function was called to act on a check's result */
     bool catches_sigill;
     bool has_setjmp;
     Value registers[REGISTER_COUNT];

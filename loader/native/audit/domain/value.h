@@ -23,6 +23,7 @@ typedef enum {
     SPACE_IMPORT,     /* an index into the program's imports */
     SPACE_VECTOR,     /* an offset among the vector registers */
     SPACE_STACK_AREA, /* an unknown place on the stack, at or above `bits` */
+    SPACE_FIELD,      /* only as an access's address: the offset `bits` in an unknown object */
 } Space;
 
 /* Hints, which no result may depend on for being sound. */

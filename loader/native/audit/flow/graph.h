@@ -46,6 +46,17 @@ static inline const Op *block_ops(const Graph *graph, const Block *block) {
     return graph->ops + block->first_op;
 }
 
+/* Where an operation stands. */
+typedef struct {
+    Graph *graph;
+    u32 block;
+    u32 op; /* within the block */
+} Site;
+
+static inline const Op *op_at(Site site) {
+    return block_ops(site.graph, &site.graph->blocks[site.block]) + site.op;
+}
+
 static inline bool has_successor(const Block *block) {
     return block->next != NO_BLOCK || block->taken != NO_BLOCK;
 }

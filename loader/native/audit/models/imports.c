@@ -1,6 +1,7 @@
 #include "models/imports.h"
 
 #include "models/libc.h"
+#include "models/questions.h"
 #include "models/runtimes.h"
 #include "policy/checks.h"
 #include "solver/memory.h"
@@ -69,11 +70,19 @@ static void model_tells_of_cpu(ImportCall *call) {
     call_unmodelled(call, FROM_CPU);
 }
 
+/* The same, where the audit of that library has found what it returns. */
+static void model_replies(ImportCall *call) {
+    escape_arguments(call, LEVEL_INDIRECT);
+    u64 import = (u64)(call->import - call->solver->program->imports.items);
+    call->result = ask_library(call->solver, import, int_argument(call, 0));
+}
+
 const ImportModel IMPORT_MODELS[] = {
     {.name = "plain", .run = model_plain},
     {.name = "may_fail", .run = model_may_fail},
     {.name = "foreign", .run = model_foreign},
     {.name = "tells_of_cpu", .run = model_tells_of_cpu, .asks = true},
+    {.name = "replies", .run = model_replies, .asks = true},
     {.name = "never_returns", .run = NULL},
 
     {.name = "getauxval", .run = model_getauxval, .asks = true, .tells_page_size = true},
@@ -122,6 +131,7 @@ bool call_import(Solver *solver, State *state, const Import *import, CallSite si
     ImportCall call = {
         .solver = solver,
         .state = state,
+        .import = import,
         .site = site,
         .result = result_of_system_call(solver),
         .returns = true,

@@ -11,6 +11,7 @@
 typedef struct {
     Solver *solver;
     State *state;
+    const Import *import;
     CallSite site;
     Value result; /* starts as unknown */
     bool returns; /* starts as true */

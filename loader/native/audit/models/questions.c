@@ -46,6 +46,15 @@ Value ask(const Solver *solver, QuestionKind kind, u64 question) {
     return value;
 }
 
+Value ask_library(const Solver *solver, u64 import, Value argument) {
+    u64 of_import = import << IMPORT_SHIFT;
+    if (is_number(argument) && argument.bits < ANY_ARGUMENT &&
+        find_answer(solver, ASK_LIBRARY, of_import | argument.bits)) {
+        return ask(solver, ASK_LIBRARY, of_import | argument.bits);
+    }
+    return ask(solver, ASK_LIBRARY, of_import | ANY_ARGUMENT);
+}
+
 /* The question for EAX. An unknown leaf or subleaf gives one that the table does not hold. */
 static u64 cpuid_question(const Solver *solver, Value leaf, Value subleaf) {
     if (!is_number(leaf)) {

@@ -11,6 +11,12 @@ enum {
     CPUID_ANY_SUBLEAF = 0xFF, /* for a leaf that has no subleaves */
 };
 
+/* For another library's function it packs the index of the import, and the first argument. */
+enum {
+    IMPORT_SHIFT = 16,
+    ANY_ARGUMENT = 0xFFFF
+};
+
 /* The question for a name, such as sysctlbyname takes. */
 u64 question_of_name(const char *name, size_t length);
 
@@ -18,6 +24,8 @@ void add_answer(Solver *solver, u64 kind, u64 question, Answer answer);
 
 /* What the table does not hold is unknown, and from the CPU. */
 Value ask(const Solver *solver, QuestionKind kind, u64 question);
+
+Value ask_library(const Solver *solver, u64 import, Value argument);
 
 void run_cpuid(Solver *solver, State *state);
 

@@ -1,5 +1,7 @@
 #include "policy/checks.h"
 
+#include "policy/fields.h"
+#include "policy/kernels.h"
 #include "policy/relevance.h"
 #include "solver/worklist.h"
 
@@ -54,65 +56,25 @@ bool pass_probe(Solver *solver, State *state) {
     return true;
 }
 
-/* The address that a block calls first, or else the one that it jumps to. */
-static u64 first_destination(const Graph *graph, const Block *block) {
-    const Op *ops = block_ops(graph, block);
-    for (u32 index = 0; index < block->op_count; index++) {
-        if (ops[index].code == OP_CALL && ops[index].left == NONE) {
-            return (u64)ops[index].immediate;
-        }
-    }
-    if (block->flow == FLOW_JUMP && block->taken != NO_BLOCK) {
-        return graph->blocks[block->taken].address;
-    }
-    return block->address;
-}
-
-/* Whether a block goes straight to another function, which has what the CPU lacks. */
-static bool enters_kernel(const Solver *solver, const Graph *graph, u32 block) {
-    u32 node = node_at(solver->program, first_destination(graph, &graph->blocks[block]));
-    return node != NO_NODE && has_lacking(solver, node);
-}
-
-static bool only_leaves(const Graph *graph, const Block *block) {
-    return block->flow == FLOW_TRAP ||
-           (block->flow == FLOW_RETURN && !has_op(graph, block, OP_CALL));
-}
-
-/* `if (context->fast) kernel(); else ...` is a check, even if nothing was seen to set the flag. */
-static bool chooses_kernel(Solver *solver, Graph *graph, u32 index) {
+SideLevels pass_undecided_branch(Solver *solver, State *state, Graph *graph, u32 index) {
     const Block *block = &graph->blocks[index];
-    bool tests_flag = (block->condition & ~NEGATED) == IF_EQUAL;
-    if (!tests_flag || block->next == NO_BLOCK || block->taken == NO_BLOCK) {
-        return false;
-    }
-    if (!current_facts(solver)->relevance.leads_to_use ||
-        has_lacking(solver, current_frame(solver)->node)) {
-        return false;
-    }
-    bool next_is_kernel = enters_kernel(solver, graph, block->next);
-    if (next_is_kernel == enters_kernel(solver, graph, block->taken)) {
-        return false;
-    }
-    u32 fallback = next_is_kernel ? block->taken : block->next;
-    if (only_leaves(graph, &graph->blocks[fallback])) {
-        return false;
-    }
-    return fallback !=
-           post_dominator(&solver->graphs.post_dominators, graph, index, RETURNING_PATHS);
-}
-
-int pass_undecided_branch(Solver *solver, State *state, Graph *graph, u32 index) {
-    int source = state->registers[graph->blocks[index].via].source;
+    int source = state->registers[block->via].source;
+    SideLevels levels = {.next = level_past(source), .taken = level_past(source)};
     if (source == FROM_CPU) {
         state->is_past_check = true;
         state->is_past_own_check = true;
     }
-    if (source == FROM_MEMORY && state->level > LEVEL_PRESUMED &&
-        chooses_kernel(solver, graph, index)) {
-        return LEVEL_PRESUMED;
+    if (source != FROM_MEMORY || state->level <= LEVEL_PRESUMED) {
+        return levels;
     }
-    return level_past(source);
+    note_branch_on_heap(solver, graph, index);
+    /* `if (context->fast) kernel(); else ...` is a check, even if nothing was seen to set the flag.
+     * It guards nothing on the other side. */
+    u32 kernel = side_with_kernel(solver, graph, index);
+    if (kernel != NO_BLOCK) {
+        *(kernel == block->next ? &levels.next : &levels.taken) = LEVEL_PRESUMED;
+    }
+    return levels;
 }
 
 /* Whether an object points to a function that only asks: `{is_supported, kernel}`. */
@@ -154,7 +116,10 @@ int pass_unknown_call(Solver *solver, State *state, Value target) {
     return LEVEL_PRESUMED;
 }
 
-int pass_undecided_switch(State *state, Value target) {
+int pass_undecided_switch(Solver *solver, State *state, Value target) {
+    if (target.source == FROM_MEMORY) {
+        note_switch_on_heap(solver);
+    }
     if (target.source == FROM_CPU) {
         state->is_past_check = true;
         state->is_past_own_check = true;
@@ -169,7 +134,10 @@ bool may_abort_by_check(const Solver *solver, int source) {
     return source == FROM_CPU || (source == FROM_ELSEWHERE && solver->phase == PHASE_IN_CALL);
 }
 
-int level_past_switch(const Solver *solver, const State *state, Value target) {
+int level_past_switch(Solver *solver, const State *state, Value target) {
+    if (target.source == FROM_MEMORY) {
+        note_switch_on_heap(solver);
+    }
     /* In either case only some of the cases can be meant, and it is not known which. */
     if (state->is_past_own_check || is_known(target)) {
         return unfollowed_level(solver);
@@ -210,16 +178,31 @@ void return_past_checks(const Solver *solver, Frame *frame) {
     state->causes[way.level] = way.cause;
 }
 
+static bool has_one_caller(const Program *program, u32 function) {
+    Edges edges = edges_to(program, function);
+    return edges.count && edges.items[0].node == edges.items[edges.count - 1].node;
+}
+
+/* What many functions call, as to allocate or to panic, stores nothing that tells of the CPU. But a
+ * check may use one small helper to set all its flags. */
+bool callee_serves_check(const Solver *solver, const State *caller, u32 callee) {
+    if (caller->is_past_own_check && node_size(solver->program, callee) <= SMALL_CALLEE_BYTES) {
+        return true;
+    }
+    return (caller->is_past_own_check || caller->serves_check) &&
+           has_one_caller(solver->program, callee);
+}
+
 /* A constant that is stored past a check, for other functions to find, carries its result. */
 bool stores_result_of_check(Solver *solver, const State *state, Value address, Value value) {
-    if (!state->is_past_check && !state->is_past_own_check) {
+    if (!state->serves_check && !state->is_past_own_check) {
         return false;
     }
     if (!is_known(value) || !is_number_or_image(value)) {
         return false;
     }
     if (address.space == SPACE_IMAGE) {
-        return state->is_past_check;
+        return true;
     }
     bool is_in_own_frame =
         address.space == SPACE_STACK && address.bits < current_frame(solver)->stack_top;

@@ -30,20 +30,25 @@ static inline int level_of_entry(const Solver *solver, u32 node, int level) {
 
 /* What a path passes. */
 
+typedef struct {
+    int next;
+    int taken;
+} SideLevels;
+
 /* A branch, a conditional move or a jump that an answer has decided. */
 void pass_check(Solver *solver, State *state);
 /* A call whose target an answer has chosen. */
 void pass_dispatch(Solver *solver, State *state);
 /* A lacking instruction under a SIGILL handler. Says whether the path goes on. */
 bool pass_probe(Solver *solver, State *state);
-/* Gives the level of what follows the branch that ends this block. */
-int pass_undecided_branch(Solver *solver, State *state, Graph *graph, u32 index);
+/* Gives the levels of what follows the branch that ends this block. */
+SideLevels pass_undecided_branch(Solver *solver, State *state, Graph *graph, u32 index);
 /* Gives the level of the functions that the target may be. */
 int pass_unknown_call(Solver *solver, State *state, Value target);
 /* Gives the level of the cases of a jump to `target`, through a table that was read. */
-int pass_undecided_switch(State *state, Value target);
+int pass_undecided_switch(Solver *solver, State *state, Value target);
 /* The same through one that was not, so that the cases may be those of any switch. */
-int level_past_switch(const Solver *solver, const State *state, Value target);
+int level_past_switch(Solver *solver, const State *state, Value target);
 /* Whether a side that aborts, at a branch on this source, is a way round what follows. */
 bool may_abort_by_check(const Solver *solver, int source);
 /* Marks the state in which the frame's function returns, and sets its level. */
@@ -51,6 +56,7 @@ void return_past_checks(const Solver *solver, Frame *frame);
 
 /* Which values are a check's result. */
 
+bool callee_serves_check(const Solver *solver, const State *caller, u32 callee);
 bool stores_result_of_check(Solver *solver, const State *state, Value address, Value value);
 /* `untaken` is what the other side of the check would have made of `taken`. */
 void mark_registers_chosen_by_check(State *taken, const State *untaken);

@@ -33,13 +33,24 @@ static bool bears_on_check(Solver *solver, const State *state, Value value) {
            (is_from_check && facts->relevance.leads_to_use);
 }
 
+static bool passes_answer_on_stack(const Solver *solver, const State *state) {
+    u64 first = key_of(SPACE_STACK, state->registers[solver->architecture->stack_register].bits);
+    u32 index = word_position(state, first);
+    for (; index < state->word_count && state->words[index].key < first + STACK_ARGUMENT_BYTES; index++) {
+        if (state->words[index].answers) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool any_argument_bears_on_check(Solver *solver, const State *state) {
     for (int index = 0; index < solver->convention->argument_count; index++) {
         if (bears_on_check(solver, state, argument(solver, state, index))) {
             return true;
         }
     }
-    return false;
+    return passes_answer_on_stack(solver, state);
 }
 
 /* What a callee's distance from a check lets all its inlined calls cost. */
@@ -128,7 +139,9 @@ bool take_unrolled_turn(Solver *solver, const State *state, Visit *loop_head) {
 /* Whether a function near a check names kernels, or what installs them, that no path has met. To
  * skim it would open all that the check closes. */
 static bool may_be_dispatcher(const Solver *solver, u32 node) {
-    if (!is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS) || has_lacking(solver, node)) {
+    bool may_read_answer =
+        is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS) || solver->fields.has_flags;
+    if (!may_read_answer || has_lacking(solver, node)) {
         return false;
     }
     Edges edges = edges_from(solver->program, node);

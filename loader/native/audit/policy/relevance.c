@@ -150,7 +150,7 @@ static void mark_callers_of_question(Solver *solver, u32 asker) {
     }
 }
 
-bool survey_relevance(Solver *solver) {
+bool find_relevance(Solver *solver) {
     const Program *program = solver->program;
     bool asks = false;
     forget_distances(solver);

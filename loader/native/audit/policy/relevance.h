@@ -6,7 +6,7 @@
 
 /* Starts from the code that asks the CPU, and from that with lacking instructions. Says whether
  * anything asks. */
-bool survey_relevance(Solver *solver);
+bool find_relevance(Solver *solver);
 
 /* Makes a node relevant, and all that leads to it. */
 void spread_relevance(Solver *solver, u32 first, bool leads_to_use);
@@ -26,6 +26,10 @@ void spread_open_use(Solver *solver, u32 first);
 /* Whether a node is no further from a check than one of the distances in thresholds.h. */
 static inline bool is_within(const Solver *solver, u32 node, int distance) {
     return solver->nodes[node].relevance.distance <= distance;
+}
+
+static inline bool is_near_kernel(const Solver *solver, u32 node) {
+    return solver->nodes[node].relevance.kernel_distance <= DISTANCE_FROM_DISPATCHER;
 }
 
 static inline bool leads_to_check(const Solver *solver, u32 node) {

@@ -4,6 +4,7 @@
 #include "models/runtimes.h"
 #include "policy/checks.h"
 #include "policy/effort.h"
+#include "policy/fields.h"
 #include "policy/needs.h"
 #include "policy/relevance.h"
 #include "solver/chains.h"
@@ -170,6 +171,7 @@ static void assume_called(Solver *solver, u32 function) {
 
 static void evaluate_start_up(Solver *solver) {
     solver->phase = PHASE_AT_LOAD;
+    solver->budget.root_limit = MAX_STEPS_AT_LOAD;
     bind_ifuncs(solver);
     for (size_t index = 0; index < solver->roots.count; index++) {
         Root root = solver->roots.items[index];
@@ -184,6 +186,7 @@ static void evaluate_start_up(Solver *solver) {
 static void evaluate_calls(Solver *solver) {
     const Program *program = solver->program;
     solver->phase = PHASE_IN_CALL;
+    solver->budget.root_limit = MAX_STEPS_FROM_ONE_ROOT;
     for (size_t index = 0; index < solver->roots.count; index++) {
         if (!runs_at_load(solver->roots.items[index])) {
             request_export(solver, solver->roots.items[index]);
@@ -207,10 +210,11 @@ static bool exports_ifunc(const Solver *solver) {
 }
 
 void evaluate_roots(Solver *solver) {
-    bool code_asks = survey_relevance(solver);
+    bool code_asks = find_relevance(solver);
     start_checks(solver, code_asks || exports_ifunc(solver));
     evaluate_start_up(solver);
     evaluate_calls(solver);
     mark_guarded(solver);
     presume_unexplained_uses(solver);
+    find_unseen_readers(solver);
 }

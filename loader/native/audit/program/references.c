@@ -54,16 +54,24 @@ static void forget_caller_saved(const Program *program, References *references) 
     }
 }
 
+static inline void add_references_of_op(const Program *program, const Op *op, References *references) {
+    u64 result = read_op(op, references);
+    if (program->architecture->splits_addresses && replaces_held_address(program, op)) {
+        references->held[op->to] = result;
+    }
+}
+
+void find_references_of_op(const Program *program, const Op *op, References *references) {
+    references->count = 0;
+    add_references_of_op(program, op, references);
+}
+
 void read_references(const Program *program, const Instruction *instruction,
                      References *references) {
     bool splits_addresses = program->architecture->splits_addresses;
     bool is_call = instruction->flow == FLOW_CALL;
     for (int index = 0; index < instruction->op_count; index++) {
-        const Op *op = &instruction->ops[index];
-        u64 result = read_op(op, references);
-        if (splits_addresses && replaces_held_address(program, op)) {
-            references->held[op->to] = result;
-        }
+        add_references_of_op(program, &instruction->ops[index], references);
     }
     if (splits_addresses && is_call) {
         forget_caller_saved(program, references);

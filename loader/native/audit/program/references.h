@@ -21,6 +21,9 @@ typedef struct {
 void read_references(const Program *program, const Instruction *instruction,
                      References *references);
 
+/* For code that is lifted already. An operation names one address at most. */
+void find_references_of_op(const Program *program, const Op *op, References *references);
+
 /* In a sweep, most instructions are lifted to nothing, so those are not even passed on. */
 static inline void find_references(const Program *program, const Instruction *instruction,
                                    References *references) {

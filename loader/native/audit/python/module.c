@@ -6,6 +6,7 @@
 #include "models/questions.h"
 #include "policy/page_size.h"
 #include "policy/roots.h"
+#include "policy/survey.h"
 #include "program/sweep.h"
 
 typedef struct {
@@ -197,6 +198,7 @@ static PyObject *with_solver(Code *self, Task task, PyObject *arguments) {
 static PyObject *evaluate(Program *program, Solver *solver, PyObject *arguments) {
     Table roots;
     Table answers;
+    Table fields;
     Table guarded;
     unsigned long long lacking_low;
     unsigned long long lacking_high;
@@ -204,7 +206,7 @@ static PyObject *evaluate(Program *program, Solver *solver, PyObject *arguments)
     int others_may_ask;
     unsigned long long thorough_steps;
     unsigned long long step_limit;
-    if (!PyArg_ParseTuple(arguments, "y#y#y#KKppKK", TABLE_FIELDS(roots), TABLE_FIELDS(answers),
+    if (!PyArg_ParseTuple(arguments, "y#y#y#y#KKppKK", TABLE_FIELDS(roots), TABLE_FIELDS(answers), TABLE_FIELDS(fields),
                           TABLE_FIELDS(guarded), &lacking_low, &lacking_high, &has_hidden_checks,
                           &others_may_ask, &thorough_steps, &step_limit)) {
         return NULL;
@@ -214,9 +216,21 @@ static PyObject *evaluate(Program *program, Solver *solver, PyObject *arguments)
     solver->budget.limit = step_limit;
     solver->checks.has_hidden_checks = has_hidden_checks;
     solver->checks.others_may_ask = others_may_ask;
-    read_solver_tables(solver, roots, answers, guarded);
+    read_solver_tables(solver, roots, answers, fields, guarded);
     evaluate_roots(solver);
     return evaluation_results(solver);
+}
+
+static PyObject *survey(Program *program, Solver *solver, PyObject *arguments) {
+    Table roots;
+    Table answers;
+    if (!PyArg_ParseTuple(arguments, "y#y#", TABLE_FIELDS(roots), TABLE_FIELDS(answers))) {
+        return NULL;
+    }
+    init_solver(solver, program, NO_TRAITS);
+    read_survey_tables(solver, roots, answers);
+    survey_answers(solver);
+    return survey_results(solver);
 }
 
 static PyObject *page_limit(Program *program, Solver *solver, PyObject *arguments) {
@@ -228,6 +242,7 @@ static PyObject *page_limit(Program *program, Solver *solver, PyObject *argument
     init_solver(solver, program, NO_TRAITS);
     solver->budget.thorough_steps = THOROUGH_STEPS;
     solver->budget.limit = STEPS;
+    solver->budget.root_limit = MAX_STEPS_AT_LOAD;
     read_page_size_tables(solver, roots, complaints);
     PageLimit limit = find_page_limit(solver);
     return Py_BuildValue("KK", (unsigned long long)limit.largest_page,
@@ -236,6 +251,10 @@ static PyObject *page_limit(Program *program, Solver *solver, PyObject *argument
 
 static PyObject *Code_evaluate(Code *self, PyObject *arguments) {
     return with_solver(self, evaluate, arguments);
+}
+
+static PyObject *Code_survey(Code *self, PyObject *arguments) {
+    return with_solver(self, survey, arguments);
 }
 
 static PyObject *Code_page_limit(Code *self, PyObject *arguments) {
@@ -248,6 +267,7 @@ static PyMethodDef CODE_METHODS[] = {
     {"functions_taken", (PyCFunction)Code_functions_taken, METH_O, NULL},
     {"instructions", (PyCFunction)Code_instructions, METH_VARARGS, NULL},
     {"evaluate", (PyCFunction)Code_evaluate, METH_VARARGS, NULL},
+    {"survey", (PyCFunction)Code_survey, METH_VARARGS, NULL},
     {"page_limit", (PyCFunction)Code_page_limit, METH_VARARGS, NULL},
     {0},
 };

@@ -169,3 +169,36 @@ PyObject *evaluation_results(const Solver *solver) {
         PyBool_FromLong(solver->checks.asks), PyBool_FromLong(solver->checks.passed > 0),
         PyBool_FromLong(solver->budget.is_exhausted), (unsigned long long)solver->budget.steps);
 }
+
+static PyObject *store_rows(const Survey *survey) {
+    PyObject *rows = PyList_New(0);
+    for (size_t index = 0; rows && index < survey->stores.count; index++) {
+        FieldStore store = survey->stores.items[index];
+        PyObject *row = Py_BuildValue("(IIi)(KK)", store.function, store.offset, store.size,
+                                      (unsigned long long)store.answer.bits,
+                                      (unsigned long long)store.answer.known);
+        if (!append_new(rows, row)) {
+            Py_CLEAR(rows);
+        }
+    }
+    return rows;
+}
+
+static PyObject *reply_rows(const Survey *survey) {
+    PyObject *rows = PyList_New(0);
+    for (size_t index = 0; rows && index < survey->replies.count; index++) {
+        Reply reply = survey->replies.items[index];
+        PyObject *row = Py_BuildValue(
+            "(KK)(KK)", (unsigned long long)reply.export, (unsigned long long)reply.argument,
+            (unsigned long long)reply.answer.bits, (unsigned long long)reply.answer.known);
+        if (!append_new(rows, row)) {
+            Py_CLEAR(rows);
+        }
+    }
+    return rows;
+}
+
+PyObject *survey_results(const Solver *solver) {
+    PyObject *stores = store_rows(&solver->survey);
+    return stores ? Py_BuildValue("NN", stores, reply_rows(&solver->survey)) : NULL;
+}

@@ -15,10 +15,11 @@ enum {
     FUNCTION_IS_GUARDED = 32
 };
 
-/* _engine.pyi describes these, as Code.functions, Code.functions_taken and Code.evaluate. */
+/* _engine.pyi describes these, as Code's `functions`, `functions_taken`, `evaluate` and `survey`. */
 PyObject *function_tables(const Program *program);
 PyObject *functions_taken_by(const Program *program, u64 address);
 PyObject *evaluation_results(const Solver *solver);
+PyObject *survey_results(const Solver *solver);
 
 /* Appends a new reference, which may be NULL, and releases it. Says whether that worked. */
 bool append_new(PyObject *list, PyObject *item);

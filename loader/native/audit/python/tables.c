@@ -2,6 +2,7 @@
 
 #include "models/imports.h"
 #include "models/questions.h"
+#include "policy/fields.h"
 
 #define MAX_SPAN ((u64)1 << MAX_SPAN_BITS)
 
@@ -196,7 +197,7 @@ void read_page_size_tables(Solver *solver, Table roots, Table complaints) {
     }
 }
 
-void read_solver_tables(Solver *solver, Table roots, Table answers, Table guarded) {
+void read_survey_tables(Solver *solver, Table roots, Table answers) {
     read_roots(solver, roots);
     struct {
         u64 kind;
@@ -206,6 +207,27 @@ void read_solver_tables(Solver *solver, Table roots, Table answers, Table guarde
     while (take_row(&answers, &row, sizeof row)) {
         add_answer(solver, row.kind, row.question, row.answer);
     }
+}
+
+static void read_fields(Solver *solver, Table fields) {
+    struct {
+        u64 offset;
+        Answer answer;
+        u64 is_flag;
+    } row;
+    while (take_row(&fields, &row, sizeof row)) {
+        FieldByte byte = {
+            .bits = (u8)row.answer.bits,
+            .known = (u8)row.answer.known,
+            .is_flag = row.is_flag != 0,
+        };
+        add_field_byte(solver, (u32)row.offset, byte);
+    }
+}
+
+void read_solver_tables(Solver *solver, Table roots, Table answers, Table fields, Table guarded) {
+    read_survey_tables(solver, roots, answers);
+    read_fields(solver, fields);
     u64 address;
     while (take_row(&guarded, &address, sizeof address)) {
         u32 node = node_at(solver->program, address);

@@ -34,7 +34,8 @@ typedef struct {
 /* The tables come from an untrusted file. Absurd ones set ValueError, and fail the allocator. */
 void read_program_tables(Program *program, const ProgramTables *tables);
 
-void read_solver_tables(Solver *solver, Table roots, Table answers, Table guarded);
+void read_survey_tables(Solver *solver, Table roots, Table answers);
+void read_solver_tables(Solver *solver, Table roots, Table answers, Table fields, Table guarded);
 
 /* `complaints` are addresses within strings. */
 void read_page_size_tables(Solver *solver, Table roots, Table complaints);

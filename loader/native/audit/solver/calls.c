@@ -29,6 +29,7 @@ void return_from_call(Solver *solver, State *state, Value result) {
 /* Says whether the callee may return. */
 static bool call_inline(Solver *solver, State *state, u32 node, CallSite site) {
     State *entry = copy_state(&solver->states, state);
+    entry->serves_check = callee_serves_check(solver, state, node);
     if (site != CALL_IN_TAIL) {
         stack_pointer(solver, entry)->bits -= solver->architecture->return_address_bytes;
     }

@@ -47,8 +47,7 @@ static State *enter_loop(Solver *solver, Visit *visit, State *state) {
 static bool is_out_of_steps(Solver *solver) {
     Budget *budget = &solver->budget;
     budget->is_exhausted |= budget->steps > budget->limit;
-    u64 root_limit = solver->phase == PHASE_AT_LOAD ? MAX_STEPS_AT_LOAD : MAX_STEPS_FROM_ONE_ROOT;
-    budget->is_root_abandoned |= budget->steps - solver->frames[1].first_step > root_limit;
+    budget->is_root_abandoned |= budget->steps - solver->frames[1].first_step > budget->root_limit;
     budget->is_root_abandoned |= solver->states.in_use > MAX_LIVE_STATES;
     return budget->is_exhausted || budget->is_root_abandoned;
 }
@@ -78,7 +77,7 @@ static void visit_block(Solver *solver, Graph *graph, u32 index) {
     const Frame *caller = frame - 1;
     frame->may_test_result =
         caller->may_test_result || has_successor(block) || has_op(graph, block, OP_SELECT);
-    bool goes_on = run_block(solver, state, graph, block);
+    bool goes_on = run_block(solver, state, graph, index);
     if (goes_on && block->flow != FLOW_TRAP) {
         leave_block(solver, state, graph, index);
     } else {

@@ -125,6 +125,7 @@ static bool join_path_facts(Solver *solver, State *into, const State *other) {
     }
     into->is_past_check |= other->is_past_check;
     into->is_past_own_check |= other->is_past_own_check;
+    into->serves_check |= other->serves_check;
     into->catches_sigill |= other->catches_sigill;
     into->has_setjmp |= other->has_setjmp;
     if (into->fork != other->fork) {
@@ -149,11 +150,15 @@ bool join_states(Solver *solver, State *into, const State *other, bool widen) {
 typedef enum {
     WORTH_CONSTANT,
     WORTH_UNKNOWN,
+    WORTH_SLOT, /* an address in a variable, which is kept with the globals */
     WORTH_ADDRESS,
     WORTH_ANSWER
 } Worth;
 
 static Worth worth_of(const Word *word) {
+    if (may_hold_address(word) && space_of_key(word->key) == SPACE_IMAGE) {
+        return WORTH_SLOT;
+    }
     if (word->answers) {
         return WORTH_ANSWER;
     }

@@ -2,6 +2,7 @@
 
 #include "models/imports.h"
 #include "policy/checks.h"
+#include "policy/fields.h"
 #include "solver/globals.h"
 #include "solver/join.h"
 #include "solver/worklist.h"
@@ -121,9 +122,9 @@ static void clobber_pointees(Solver *solver, PointsTo points_to, bool with_answe
     }
 }
 
-static void store_untracked(Solver *solver, State *state, Value address, Value value) {
+static void store_untracked(Solver *solver, State *state, Value address, int size, Value value) {
     if (tells_of_cpu(value)) {
-        note_leak(solver);
+        store_answer_in_field(solver, address, size, value);
     }
     if (solver->taken_side) {
         return;
@@ -188,11 +189,11 @@ void store(Solver *solver, State *state, Value address, int size, Value value) {
     value.is_answer |= stores_result_of_check(solver, state, address, value);
     address = as_address(program, address);
     if (!is_tracked(program, address)) {
-        store_untracked(solver, state, address, value);
+        store_untracked(solver, state, address, size, value);
         return;
     }
     if (address.space == SPACE_HEAP) {
-        store_untracked(solver, state, address, value);
+        store_untracked(solver, state, address, size, value);
         /* Only answers are kept, since nothing else there is safe from other code's stores. */
         if (!value.is_answer) {
             value = unknown(FROM_MEMORY);

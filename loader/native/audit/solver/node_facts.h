@@ -26,6 +26,7 @@ typedef struct {
     bool is_queued : 1;
     bool is_deferred : 1;       /* until the pending stores have taken effect */
     bool is_past_check : 1;     /* some caller was */
+    bool serves_check : 1;      /* see State */
     bool has_any_arguments : 1; /* so one more caller of which nothing is known adds nothing */
 } Request;
 
@@ -79,6 +80,12 @@ typedef struct {
     bool is_guarded : 1;      /* a check names it, or its table, and lets no path through */
 } Usage;
 
+/* Written by policy/survey.c. */
+typedef struct {
+    bool is_export : 1;
+    bool is_enlisted : 1; /* a function is among the candidates; of an object, its users are */
+} Surveying;
+
 typedef struct {
     Runs runs;
     Request request;
@@ -87,6 +94,7 @@ typedef struct {
     Relevance relevance;
     Checking checking;
     Usage usage;
+    Surveying surveying;
 } NodeFacts;
 
 #endif

@@ -3,6 +3,7 @@
 #include "domain/flags.h"
 #include "models/questions.h"
 #include "policy/checks.h"
+#include "policy/fields.h"
 #include "policy/needs.h"
 #include "solver/calls.h"
 #include "solver/join.h"
@@ -20,6 +21,12 @@ static Value operand(const State *state, const Op *op, int which) {
     return unknown(op->left == op->right ? FROM_MEMORY : FROM_INPUT);
 }
 
+/* Whether a pointer is to something that no state has words for, and that is not in the file. */
+static bool may_be_object(Value pointer) {
+    return pointer.space == SPACE_NUMBER && !is_known(pointer) && !pointer.points_to &&
+           !(pointer.hints & HINT_IN_CONSTANTS);
+}
+
 static Value address_of(const State *state, const Op *op) {
     if (op->left == ABSOLUTE) {
         return address_in(SPACE_IMAGE, (u64)op->immediate);
@@ -27,7 +34,21 @@ static Value address_of(const State *state, const Op *op) {
     if (op->left == VECTORS) {
         return address_in(SPACE_VECTOR, (u64)op->immediate);
     }
-    return plus_offset(state->registers[op->left], (u64)op->immediate);
+    Value base = state->registers[op->left];
+    if (op->left < MAX_MACHINE_REGISTERS && may_be_object(base)) { /* a temporary has an index */
+        base.space = SPACE_FIELD;
+        base.bits = (u64)op->immediate;
+        base.known = 0;
+        return base;
+    }
+    return plus_offset(base, (u64)op->immediate);
+}
+
+static Value run_load(Solver *solver, State *state, Site site) {
+    const Op *op = op_at(site);
+    Value address = address_of(state, op);
+    Value loaded = load(solver, state, address, op->width);
+    return load_from_field(solver, site, address, loaded);
 }
 
 static Value run_select(Solver *solver, State *state, const Op *op) {
@@ -139,8 +160,6 @@ static Value compute(Solver *solver, State *state, const Op *op) {
         return run_select(solver, state, op);
     case OP_OPAQUE:
         return unknown_from(domain, operand(state, op, op->left), operand(state, op, op->right));
-    case OP_LOAD:
-        return load(solver, state, address_of(state, op), op->width);
     case OP_ASK:
         return truncated(domain, ask(solver, op->condition, (u64)op->immediate), op->width);
     default:
@@ -156,14 +175,24 @@ static void assign(const Solver *solver, State *state, int to, Value value) {
     }
 }
 
-/* Says whether the path goes on. `site` holds if the operation is a call. */
-static bool run_op(Solver *solver, State *state, const Op *op, CallSite site) {
+static CallSite call_site(Site site) {
+    const Block *block = &site.graph->blocks[site.block];
+    bool precedes_join = site.op + 1 == block->op_count && block->flow == FLOW_NEXT;
+    return precedes_join ? CALL_BEFORE_JOIN : CALL_IN_BLOCK;
+}
+
+/* Says whether the path goes on. */
+static bool run_op(Solver *solver, State *state, Site site) {
+    const Op *op = op_at(site);
     const Value *registers = state->registers;
     switch (op->code) {
     case OP_USE:
         return run_use(solver, state, (u64)op->immediate);
     case OP_CALL:
-        return run_call(solver, state, op, site);
+        return run_call(solver, state, op, call_site(site));
+    case OP_LOAD:
+        assign(solver, state, op->to, run_load(solver, state, site));
+        break;
     case OP_STORE: {
         Value value = truncated(&solver->domain, registers[op->right], op->width);
         store(solver, state, address_of(state, op), op->width, value);
@@ -189,12 +218,11 @@ static bool run_op(Solver *solver, State *state, const Op *op, CallSite site) {
     return true;
 }
 
-bool run_block(Solver *solver, State *state, const Graph *graph, const Block *block) {
-    const Op *ops = block_ops(graph, block);
-    solver->budget.steps += block->op_count + STEPS_PER_BLOCK;
-    for (u32 index = 0; index < block->op_count; index++) {
-        bool precedes_join = index + 1 == block->op_count && block->flow == FLOW_NEXT;
-        if (!run_op(solver, state, &ops[index], precedes_join ? CALL_BEFORE_JOIN : CALL_IN_BLOCK)) {
+bool run_block(Solver *solver, State *state, Graph *graph, u32 block) {
+    u32 op_count = graph->blocks[block].op_count;
+    solver->budget.steps += op_count + STEPS_PER_BLOCK;
+    for (u32 index = 0; index < op_count; index++) {
+        if (!run_op(solver, state, (Site){graph, block, index})) {
             return false;
         }
     }

@@ -5,6 +5,6 @@
 #include "solver/solver.h"
 
 /* Runs all of a block but its final transfer. Says whether the path goes on. */
-bool run_block(Solver *solver, State *state, const Graph *graph, const Block *block);
+bool run_block(Solver *solver, State *state, Graph *graph, u32 block);
 
 #endif

@@ -72,6 +72,12 @@ void free_solver(Solver *solver) {
     map_free(&solver->models.answer_of_question);
     free(solver->models.module_steps.items);
 
+    free(solver->fields.bytes.items);
+    map_free(&solver->fields.index_of_offset);
+    free(solver->survey.candidates.items);
+    free(solver->survey.stores.items);
+    free(solver->survey.replies.items);
+
     free(solver->roots.items);
     free(solver->nodes);
     free_domain(&solver->domain);

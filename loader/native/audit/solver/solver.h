@@ -63,6 +63,7 @@ typedef struct {
 typedef struct {
     u64 steps;
     u64 limit;
+    u64 root_limit;     /* for one outermost function */
     u64 thorough_steps; /* after so many, only what bears on a check or a use is evaluated */
     bool is_exhausted;
     bool is_root_abandoned; /* the outermost function has cost too much, and is skimmed instead */
@@ -132,6 +133,50 @@ typedef struct {
     u8 untracked_source;    /* the source of a variable whose writers are not all known */
 } Checks;
 
+/* A byte of an object on the heap, in which a path has stored what may be an answer. */
+typedef struct {
+    u8 bits;
+    u8 known;
+    bool is_flag; /* it is not the same on every CPU */
+} FieldByte;
+
+/* policy/fields.c */
+typedef struct {
+    ARRAY(FieldByte) bytes;
+    Map index_of_offset;
+    bool has_flags;
+} Fields;
+
+typedef struct {
+    u64 size;
+    u32 node;
+} Candidate;
+
+typedef struct {
+    u32 function;
+    u32 offset;
+    u8 size;
+    Answer answer;
+} FieldStore;
+
+/* What an export returns for a first argument, which may be ANY_ARGUMENT. */
+typedef struct {
+    u64 export;
+    u64 argument;
+    Answer answer;
+} Reply;
+
+/* policy/survey.c */
+typedef struct {
+    bool is_running;
+    ARRAY(Candidate) candidates; /* the functions that may get hold of an answer */
+    ARRAY(FieldStore) stores;
+    ARRAY(Reply) replies;
+    /* Of the outermost function. */
+    bool has_only_direct_callers;
+    bool has_filled_argument; /* it has stored an answer through a pointer that it was given */
+} Survey;
+
 /* policy/page_size.c */
 typedef struct {
     u64 size; /* that is being tried; 0 in an evaluation for a CPU */
@@ -185,6 +230,8 @@ typedef struct {
     Globals globals;
     Models models;
     Checks checks;
+    Fields fields;
+    Survey survey;
     Needs needs;
     Pages pages;
 } Solver;

@@ -47,7 +47,7 @@ static void read_untaken_side(Solver *solver, State *state, Graph *graph, u32 in
     for (int count = 0; count < MAX_UNTAKEN_BLOCKS && untaken != NO_BLOCK && untaken != join;
          count++) {
         const Block *block = &graph->blocks[untaken];
-        run_block(solver, copy, graph, block);
+        run_block(solver, copy, graph, untaken);
         /* A further check would have to hold too, which is mostly the way straight on. */
         untaken = block->flow == FLOW_JUMP ? block->taken : block->next;
     }
@@ -79,15 +79,15 @@ static void lower_side(Solver *solver, State *side, Graph *graph, u32 index, int
 
 static void follow_both_sides(Solver *solver, State *state, Graph *graph, u32 index) {
     const Block *block = &graph->blocks[index];
-    int level = pass_undecided_branch(solver, state, graph, index);
+    SideLevels levels = pass_undecided_branch(solver, state, graph, index);
     Decision likely = decide_if_likely(state->registers[block->via], block->condition);
     note_fork(solver, state);
     State *taken = copy_state(&solver->states, state);
     if (likely != DOES_NOT_HOLD) {
-        lower_side(solver, state, graph, index, level);
+        lower_side(solver, state, graph, index, levels.next);
     }
     if (likely != HOLDS) {
-        lower_side(solver, taken, graph, index, level);
+        lower_side(solver, taken, graph, index, levels.taken);
     }
     go_to(solver, state, block->next);
     go_to(solver, taken, block->taken);
@@ -152,7 +152,7 @@ static void follow_switch(Solver *solver, State *state, Graph *graph, u32 index)
         go_to(solver, state, chosen);
         return;
     }
-    lower_side(solver, state, graph, index, pass_undecided_switch(state, target));
+    lower_side(solver, state, graph, index, pass_undecided_switch(solver, state, target));
     note_fork(solver, state);
     for (u32 link = index; link != NO_BLOCK; link = graph->blocks[link].next) {
         go_to(solver, copy_state(&solver->states, state), graph->blocks[link].taken);

@@ -1,6 +1,7 @@
 #include "solver/worklist.h"
 
 #include "policy/checks.h"
+#include "policy/fields.h"
 #include "solver/chains.h"
 #include "solver/memory.h"
 
@@ -110,6 +111,7 @@ void request_call(Solver *solver, u32 node, State *caller) {
     solver->way = way_of(caller);
     bool has_new_arguments = join_arguments(solver, node, caller, caller->level);
     solver->nodes[node].request.is_past_check |= caller->is_past_check;
+    solver->nodes[node].request.serves_check |= callee_serves_check(solver, caller, node);
     update_request(solver, node, caller->level, solver->phase, has_new_arguments);
 }
 
@@ -138,6 +140,9 @@ void request_pointees(Solver *solver, PointsTo points_to, int level) {
 void request_target(Solver *solver, Value pointer, int level) {
     if (!is_known(pointer)) {
         level = min_int(level, level_past(pointer.source));
+    }
+    if (!is_known(pointer) && pointer.source == FROM_MEMORY) {
+        note_pointer_picked_by_heap(solver, pointer.points_to);
     }
     request_pointees(solver, points_to_of(&solver->domain, pointer), level);
 }
@@ -189,6 +194,7 @@ void pass_requested_arguments(Solver *solver, u32 node, State *entry) {
         set_argument(solver, entry, index, arguments->values[index]);
     }
     entry->is_past_check = wanted->is_past_check;
+    entry->serves_check = wanted->serves_check;
     if (wanted->evaluations < UINT8_MAX) {
         wanted->evaluations++;
     }

@@ -1,0 +1,123 @@
+"""Where a file puts the CPU's answers: in objects' fields, and in what its exports return.
+
+The engine takes any constant that follows a check for the check's result. Only one that differs
+between CPUs is an answer, so each survey is held against those of a plain and of a rich CPU.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from cpugate.audit.answers import Cpu, answers
+from cpugate.audit.program import Program, table
+from cpugate.cpu.features import feature_table
+from cpugate.formats.library import Reply
+
+_BYTE = 0xFF
+_Value = tuple[int, int]  # bits, and which of them are known
+
+
+class _Store(NamedTuple):
+    function: int
+    offset: int
+    size: int
+
+
+class _Survey(NamedTuple):
+    stores: dict[_Store, set[_Value]]
+    results: dict[tuple[int, int], _Value]  # by an export's address and its first argument
+
+
+class Surveys:
+    def __init__(self, program: Program, plainest: Cpu) -> None:
+        self._program = program
+        self._plainest = plainest
+        everything = frozenset(feature_table(plainest.isa).rows)
+        self._richest = replace(plainest, features=everything, reported=everything, replies=())
+        self._done: dict[Cpu, _Survey] = {}
+
+    def field_table(self, cpu: Cpu) -> bytes:
+        """As the engine takes it."""
+        surveys = self._with_extremes(cpu)
+        stores = set[_Store]().union(*(survey.stores for survey in surveys))
+        of_flags = [store for store in stores if _is_of_flag(store, surveys)]
+        flags = {offset for store in of_flags for offset in _offsets(store)}
+        values = _bytes_left_by(of_flags, surveys[0])
+        rows: list[int] = []
+        for offset in {offset for store in stores for offset in _offsets(store)}:
+            bits, known = values.get(offset, (0, 0))
+            rows += (offset, bits, known, offset in flags)
+        return table(rows)
+
+    def replies(self, cpu: Cpu) -> tuple[Reply, ...]:
+        return tuple(sorted(self._replies(cpu)))
+
+    def _replies(self, cpu: Cpu) -> Iterator[Reply]:
+        own, plainest, richest = (survey.results for survey in self._with_extremes(cpu))
+        telling = {key[0] for key, result in plainest.items() if richest.get(key) != result}
+        exports = self._program.image.exports
+        for address, name in exports.named(exports.at(telling)) if telling else ():
+            for (export, argument), (bits, known) in own.items():
+                if export == address:
+                    yield name, argument, bits, known
+
+    def _with_extremes(self, cpu: Cpu) -> list[_Survey]:
+        plainest = self._survey(self._plainest)
+        if not plainest.stores and not plainest.results:
+            return [plainest] * 3
+        return [self._survey(cpu), plainest, self._survey(self._richest)]
+
+    def _survey(self, cpu: Cpu) -> _Survey:
+        program = self._program
+        if not program.asks:
+            return _Survey({}, {})
+        if cpu not in self._done:
+            rows, results = program.code.survey(program.roots.table, answer_table(program, cpu))
+            stores: dict[_Store, set[_Value]] = {}
+            for store, value in set(rows):
+                stores.setdefault(_Store(*store), set()).add(value)
+            self._done[cpu] = _Survey(stores, dict(results))
+        return self._done[cpu]
+
+
+def answer_table(program: Program, cpu: Cpu) -> bytes:
+    return table(answers(cpu, program.replying_imports))
+
+
+def _offsets(store: _Store) -> range:
+    return range(store.offset, store.offset + store.size)
+
+
+def _is_of_flag(store: _Store, surveys: list[_Survey]) -> bool:
+    own, *others = (survey.stores.get(store, set()) for survey in surveys)
+    all_bits = (1 << 8 * store.size) - 1
+    return any(values != own for values in others) or any(known != all_bits for _, known in own)
+
+
+def _bytes_left_by(stores: list[_Store], survey: _Survey) -> dict[int, _Value]:
+    """By their offsets: the bits on which all the stores agree.
+
+    A value of which little is known is a user's setting or another object's field, and is left out.
+    But it may be the flags with some more set, so the ones that it has are not taken for zeros.
+    """
+    found: dict[int, _Value] = {}
+    added: dict[int, int] = {}
+    for store in stores:
+        for bits, known in survey.stores.get(store, ()):
+            for index, offset in enumerate(_offsets(store)):
+                byte = (bits >> 8 * index) & _BYTE, (known >> 8 * index) & _BYTE
+                if known & _BYTE == _BYTE:
+                    found[offset] = _joined(found.get(offset, byte), byte)
+                else:
+                    added[offset] = added.get(offset, 0) | byte[0]
+    return {
+        offset: _joined((bits, known), (bits | added.get(offset, 0), known))
+        for offset, (bits, known) in found.items()
+    }
+
+
+def _joined(left: _Value, right: _Value) -> _Value:
+    known = left[1] & right[1] & ~(left[0] ^ right[0])
+    return left[0] & known, known

@@ -1,0 +1,143 @@
+#include "policy/fields.h"
+
+#include "policy/checks.h"
+#include "policy/kernels.h"
+#include "policy/relevance.h"
+#include "policy/survey.h"
+
+/* False if the address is no field's. */
+static bool find_offset(Value address, u32 *offset) {
+    *offset = (u32)address.bits;
+    return address.space == SPACE_FIELD || address.space == SPACE_HEAP;
+}
+
+static const FieldByte *byte_at(const Solver *solver, u32 offset) {
+    const u32 *index = map_find(&solver->fields.index_of_offset, offset);
+    return index ? &solver->fields.bytes.items[*index] : NULL;
+}
+
+void add_field_byte(Solver *solver, u32 offset, FieldByte byte) {
+    Fields *fields = &solver->fields;
+    u32 index = (u32)fields->bytes.count;
+    PUSH(solver->allocator, fields->bytes, byte);
+    map_set(solver->allocator, &fields->index_of_offset, offset, index);
+    fields->has_flags |= byte.is_flag;
+}
+
+/* Whether the survey has met this store, or one like it. */
+static bool was_surveyed(const Solver *solver, u32 offset, int size, Value stored) {
+    for (int index = 0; index < size; index++) {
+        const FieldByte *byte = byte_at(solver, offset + (u32)index);
+        if (!byte) {
+            return false;
+        }
+        int differing = bit_field(stored.bits, 8 * index, 8) ^ byte->bits;
+        int known = bit_field(stored.known, 8 * index, 8) & byte->known;
+        if ((differing & known) && !solver->taken_side) {
+            return false;
+        }
+    }
+    return true;
+}
+
+void store_answer_in_field(Solver *solver, Value address, int size, Value answer) {
+    u32 offset;
+    if (!find_offset(address, &offset)) {
+        note_leak(solver);
+    } else if (solver->survey.is_running) {
+        note_surveyed_store(solver, address, size, answer);
+    } else if (!was_surveyed(solver, offset, size, answer)) {
+        note_leak(solver);
+    }
+}
+
+/* False unless each of the bytes is a flag's. A wider load only copies the object. */
+static bool read_flag(const Solver *solver, u32 offset, int size, Value *flag) {
+    *flag = (Value){.known = ~low_bits(8 * size), .is_answer = true};
+    for (int index = 0; index < size; index++) {
+        const FieldByte *byte = byte_at(solver, offset + (u32)index);
+        if (!byte || !byte->is_flag) {
+            return false;
+        }
+        flag->bits |= (u64)byte->bits << (8 * index);
+        flag->known |= (u64)byte->known << (8 * index);
+    }
+    flag->source = is_known(*flag) ? FROM_INPUT : FROM_CPU;
+    return true;
+}
+
+Value load_from_field(Solver *solver, Site site, Value address, Value loaded) {
+    int size = op_at(site)->width;
+    u32 offset;
+    Value flag;
+    if (!solver->fields.has_flags || tells_of_cpu(loaded) || !find_offset(address, &offset) ||
+        !read_flag(solver, offset, size, &flag)) {
+        return loaded;
+    }
+    bool has_value = flag.known & low_bits(8 * size);
+    if (has_value && (offset >= MIN_TELLING_OFFSET || loads_kernels_flag(solver, site))) {
+        return flag;
+    }
+    note_leak(solver);
+    return loaded;
+}
+
+/* Whether anything is left to find out. */
+static bool may_yet_leak(const Solver *solver) {
+    return solver->fields.has_flags && !solver->checks.has_leaked;
+}
+
+void note_branch_on_heap(Solver *solver, Graph *graph, u32 branch) {
+    if (may_yet_leak(solver) && may_pick_kernel(solver, graph, branch)) {
+        note_leak(solver);
+    }
+}
+
+void note_switch_on_heap(Solver *solver) {
+    if (may_yet_leak(solver) && is_near_kernel(solver, current_frame(solver)->node)) {
+        note_leak(solver);
+    }
+}
+
+void note_pointer_picked_by_heap(Solver *solver, PointsTo candidates) {
+    NodeSet nodes = pointees(&solver->domain, candidates);
+    for (u32 index = 0; index < nodes.count && may_yet_leak(solver); index++) {
+        if (solver->nodes[nodes.nodes[index]].relevance.leads_to_use) {
+            note_leak(solver);
+        }
+    }
+}
+
+static bool may_load_flag(const Solver *solver, const Op *op) {
+    Value flag;
+    return op->code == OP_LOAD && op->left < REGISTER_COUNT &&
+           op->left != solver->architecture->stack_register &&
+           read_flag(solver, (u32)op->immediate, op->width, &flag);
+}
+
+static bool may_read_flag(Solver *solver, u32 function) {
+    Program *program = solver->program;
+    u64 stop = node_start(program, function + 1);
+    Instruction instruction;
+    for (u64 address = node_start(program, function); address < stop;
+         address += instruction.length) {
+        lift_at(program, address, &instruction);
+        for (int index = 0; index < instruction.op_count; index++) {
+            if (may_load_flag(solver, &instruction.ops[index])) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void find_unseen_readers(Solver *solver) {
+    for (u32 node = 0; node < node_count(solver->program) && may_yet_leak(solver); node++) {
+        const NodeFacts *facts = &solver->nodes[node];
+        bool is_unseen = !facts->runs.is_evaluated || facts->skimming.level != LEVEL_UNREACHED;
+        if (facts->usage.is_live && is_unseen && is_function(solver->program, node) &&
+            may_read_flag(solver, node)) {
+            note_leak(solver);
+        }
+    }
+}

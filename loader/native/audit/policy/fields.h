@@ -1,0 +1,28 @@
+/* Answers that are kept in objects on the heap. Such a field is known by its offset alone.
+ *
+ * The survey finds the fields and their values beforehand. A load gets that value if it looks like
+ * the test of a flag. At any sign that an answer is read in another way, it counts as leaked.
+ */
+#ifndef CPUGATE_POLICY_FIELDS_H
+#define CPUGATE_POLICY_FIELDS_H
+
+#include "solver/solver.h"
+
+void add_field_byte(Solver *solver, u32 offset, FieldByte byte);
+
+/* A path has stored an answer at an address that no state has a word for, or on the heap. */
+void store_answer_in_field(Solver *solver, Value address, int size, Value answer);
+
+/* What a load gives, which `loaded` without regard to the fields. */
+Value load_from_field(Solver *solver, Site site, Value address, Value loaded);
+
+/* An object within another has its fields at two offsets. So what the heap decides may be a check
+ * all the same, if it picks a kernel. */
+void note_branch_on_heap(Solver *solver, Graph *graph, u32 branch);
+void note_switch_on_heap(Solver *solver);
+void note_pointer_picked_by_heap(Solver *solver, PointsTo candidates);
+
+/* At the end, once it is known what is live: looks for loads in code that was not evaluated. */
+void find_unseen_readers(Solver *solver);
+
+#endif

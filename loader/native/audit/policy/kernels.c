@@ -1,0 +1,181 @@
+#include "policy/kernels.h"
+
+#include "policy/relevance.h"
+#include "program/references.h"
+
+/* The address that a block calls first, or else the one that it jumps to. */
+static u64 first_destination(const Graph *graph, const Block *block) {
+    const Op *ops = block_ops(graph, block);
+    for (u32 index = 0; index < block->op_count; index++) {
+        if (ops[index].code == OP_CALL && ops[index].left == NONE) {
+            return (u64)ops[index].immediate;
+        }
+    }
+    if (block->flow == FLOW_JUMP && block->taken != NO_BLOCK) {
+        return graph->blocks[block->taken].address;
+    }
+    return block->address;
+}
+
+/* Whether a block goes straight to another function, which has what the CPU lacks. */
+static bool enters_kernel(const Solver *solver, const Graph *graph, u32 block) {
+    u32 node = node_at(solver->program, first_destination(graph, &graph->blocks[block]));
+    return node != NO_NODE && has_lacking(solver, node);
+}
+
+static bool only_leaves(const Graph *graph, const Block *block) {
+    return block->flow == FLOW_TRAP ||
+           (block->flow == FLOW_RETURN && !has_op(graph, block, OP_CALL));
+}
+
+static bool has_two_sides(const Block *block) {
+    return block->flow == FLOW_BRANCH && block->next != NO_BLOCK && block->taken != NO_BLOCK;
+}
+
+static u32 join_of(Solver *solver, Graph *graph, u32 branch) {
+    return post_dominator(&solver->graphs.post_dominators, graph, branch, RETURNING_PATHS);
+}
+
+u32 side_with_kernel(Solver *solver, Graph *graph, u32 branch) {
+    const Block *block = &graph->blocks[branch];
+    bool tests_flag = (block->condition & ~NEGATED) == IF_EQUAL;
+    if (!tests_flag || !has_two_sides(block)) {
+        return NO_BLOCK;
+    }
+    if (!current_facts(solver)->relevance.leads_to_use ||
+        has_lacking(solver, current_frame(solver)->node)) {
+        return NO_BLOCK;
+    }
+    bool next_is_kernel = enters_kernel(solver, graph, block->next);
+    if (next_is_kernel == enters_kernel(solver, graph, block->taken)) {
+        return NO_BLOCK;
+    }
+    u32 fallback = next_is_kernel ? block->taken : block->next;
+    if (only_leaves(graph, &graph->blocks[fallback]) || fallback == join_of(solver, graph, branch)) {
+        return NO_BLOCK;
+    }
+    return next_is_kernel ? block->next : block->taken;
+}
+
+/* What some blocks do. */
+typedef struct {
+    bool nears_kernel; /* they have a lacking instruction, or name what is near one */
+    bool takes_kernel; /* they take such an address, and do not just call it */
+    bool works;        /* they loop, or make a call that returns */
+} Deeds;
+
+/* A slot of the loader's stands for what it points to. */
+static bool is_near_kernel_at(const Solver *solver, u64 address) {
+    const Pointer *pointer = pointer_at(solver->program, address);
+    if (pointer && pointer->is_linkage && pointer->kind != POINTS_TO_IMPORT) {
+        address = pointer->target;
+    }
+    u32 node = node_at(solver->program, address);
+    return node != NO_NODE && is_near_kernel(solver, node);
+}
+
+static void add_deeds(const Solver *solver, const Graph *graph, const Block *block, Deeds *deeds) {
+    const Op *ops = block_ops(graph, block);
+    References references = {0};
+    for (u32 index = 0; index < block->op_count; index++) {
+        const Op *op = &ops[index];
+        find_references_of_op(solver->program, op, &references);
+        if (references.count && is_near_kernel_at(solver, references.found[0].address)) {
+            deeds->nears_kernel = true;
+            deeds->takes_kernel = true;
+        }
+        bool is_direct_call = op->code == OP_CALL && op->left == NONE;
+        deeds->nears_kernel |= is_direct_call && is_near_kernel_at(solver, (u64)op->immediate);
+        deeds->nears_kernel |= op->code == OP_USE;
+        deeds->works |= op->code == OP_CALL && block->flow != FLOW_TRAP;
+    }
+    if (block->flow == FLOW_TAIL_CALL) {
+        deeds->nears_kernel |= is_near_kernel_at(solver, block->address);
+    }
+    deeds->works |=
+        block->is_loop_head || block->flow == FLOW_TAIL_CALL || block->flow == FLOW_INDIRECT_JUMP;
+}
+
+/* Of the blocks that follow from `first`, short of `stop`. */
+static Deeds deeds_from(Solver *solver, const Graph *graph, u32 first, u32 stop) {
+    Deeds deeds = {0};
+    bool is_met[MAX_BLOCKS_OF_SIDE] = {true};
+    for (u32 step = 0; step < MAX_BLOCKS_OF_SIDE && first + step < graph->block_count; step++) {
+        if (!is_met[step] || first + step == stop) {
+            continue;
+        }
+        const Block *block = &graph->blocks[first + step];
+        add_deeds(solver, graph, block, &deeds);
+        solver->budget.steps += block->op_count;
+        u32 successors[] = {block->next, block->taken};
+        for (size_t index = 0; index < COUNT_OF(successors); index++) {
+            if (successors[index] - first < MAX_BLOCKS_OF_SIDE) {
+                is_met[successors[index] - first] = true;
+            }
+        }
+    }
+    return deeds;
+}
+
+bool may_pick_kernel(Solver *solver, Graph *graph, u32 branch) {
+    const Block *block = &graph->blocks[branch];
+    if (!has_two_sides(block) || !current_facts(solver)->relevance.leads_to_use) {
+        return false;
+    }
+    u32 join = join_of(solver, graph, branch);
+    Deeds next = deeds_from(solver, graph, block->next, join);
+    Deeds taken = deeds_from(solver, graph, block->taken, join);
+    if (next.takes_kernel || taken.takes_kernel) {
+        return true;
+    }
+    if (next.nears_kernel == taken.nears_kernel) {
+        return false;
+    }
+    u32 fallback = next.nears_kernel ? block->taken : block->next;
+    return deeds_from(solver, graph, fallback, NO_BLOCK).works;
+}
+
+static u64 register_bit(int reg) {
+    return reg < REGISTER_COUNT ? (u64)1 << reg : 0;
+}
+
+/* The registers that are made from a loaded value, once one more operation has run. */
+static u64 derived_after(const Op *op, u64 derived) {
+    if (op->code == OP_STORE || op->code == OP_MIX_VECTOR) {
+        return derived;
+    }
+    u64 read = register_bit(op->left) | register_bit(op->right);
+    if (op->code == OP_SELECT) {
+        read |= register_bit(FLAGS);
+    }
+    u64 written = register_bit(op->to) | register_bit(op->flags);
+    bool is_derived = op->code != OP_LOAD && (read & derived);
+    return is_derived ? derived | written : derived & ~written;
+}
+
+static bool is_passed_near_kernel(const Solver *solver, u64 callee, u64 derived) {
+    for (int index = 0; index < solver->convention->argument_count; index++) {
+        if (derived & register_bit(solver->convention->arguments[index])) {
+            return is_near_kernel_at(solver, callee);
+        }
+    }
+    return false;
+}
+
+bool loads_kernels_flag(Solver *solver, Site load) {
+    const Block *block = &load.graph->blocks[load.block];
+    const Op *ops = block_ops(load.graph, block);
+    u64 derived = register_bit(ops[load.op].to);
+    for (u32 index = load.op + 1; index < block->op_count && derived; index++) {
+        if (ops[index].code == OP_CALL) {
+            return is_passed_near_kernel(solver, (u64)ops[index].immediate, derived);
+        }
+        derived = derived_after(&ops[index], derived);
+    }
+    if (block->flow == FLOW_JUMP && block->taken != NO_BLOCK) {
+        const Block *target = &load.graph->blocks[block->taken];
+        return target->flow == FLOW_TAIL_CALL &&
+               is_passed_near_kernel(solver, target->address, derived);
+    }
+    return (derived & register_bit(block->via)) && may_pick_kernel(solver, load.graph, load.block);
+}

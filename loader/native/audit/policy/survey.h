@@ -1,0 +1,14 @@
+/* A short evaluation before the real one, outwards from the code that asks the CPU. It finds the
+ * answers that the file keeps in fields, and those that its exports return to other files. */
+#ifndef CPUGATE_POLICY_SURVEY_H
+#define CPUGATE_POLICY_SURVEY_H
+
+#include "solver/solver.h"
+
+/* Fills the `stores` and the `replies` of the solver's survey. */
+void survey_answers(Solver *solver);
+
+/* A path of the survey has stored an answer in a field. */
+void note_surveyed_store(Solver *solver, Value field, int size, Value answer);
+
+#endif
