@@ -16,6 +16,7 @@ from cpugate.audit._engine import MANY_EXPORTED_KERNELS, MAX_LAUNCHER_BYTES, Cod
 from cpugate.audit.exports import PUBLIC, RESOLVER, WEAK, Exports
 from cpugate.audit.image import Image
 from cpugate.cpu.features import feature_table
+from cpugate.formats.imports import MODULE_ENTRIES
 from cpugate.formats.library import EXECUTABLE, Library
 from cpugate.targets.labels import LABELS, PLAIN, words
 
@@ -59,10 +60,9 @@ class Roots:
         return rows.tobytes()
 
 
-# Python's, and Node's. Their other exports are not what the runtime calls.
 _SLOTS_ENTRY = "PyModExport_"
 _JNI_ENTRY = "JNI_OnLoad"
-RUNTIME_ENTRIES = rf"PyInit_|{_SLOTS_ENTRY}|napi_register_module_v|{_JNI_ENTRY}\0"
+RUNTIME_ENTRIES = rf"{MODULE_ENTRIES}|{_JNI_ENTRY}\0"
 _MANGLED_OR_RESERVED = "_[Z_]"
 # Within camel case or a mangled name. Who passes an `__m256` has AVX already.
 _EXTENSIONS = ("avx", "sse2", "sse3", "sse4", "aesni", "neon", "dotprod", "m256", "m512")
@@ -149,7 +149,7 @@ def _among(numbers: list[int], wanted: Set[int]) -> list[int]:
 
 
 def only_imported(roots: Roots, exports: Exports, names: Set[str]) -> Roots:
-    """The roots of a linked library, less the exports that none of its users imports."""
+    """The roots of a packaged file, less the exports that none of its users imports."""
     all_names = exports.names_of(range(len(exports.addresses)))
     imported = set(compress(exports.addresses, map(names.__contains__, all_names)))
     return Roots(

@@ -11,12 +11,12 @@ import os
 from cpugate.cache.engine import audit_code
 from cpugate.cache.facts import decode_facts, encode_facts
 from cpugate.cache.store import Grounds, Page, Section, checksum
-from cpugate.formats.imports import Imports, read_imports
+from cpugate.formats.imports import ALONE, Imports, Surroundings, read_imports
 from cpugate.formats.library import FAILED, MISSING_EXTRA
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence, Set
+    from collections.abc import Sequence
 
     from cpugate._region import Region
     from cpugate.cpu.target import Target
@@ -24,16 +24,14 @@ if TYPE_CHECKING:
     from cpugate.formats.read import Auditor
 
 _SECTION = Section("audits", max_pages=20_000, code=audit_code())
-_AUDIT = "audit"
-_AUDIT_AS_LINKED = "audit as linked"  # kept apart, so that `protect()` and `doctor` keep theirs
 _IMPORTS = "imports"
 
 
-def auditor_for(targets: Sequence[Target], imported: Set[str] | None = None) -> Auditor:
+def auditor_for(targets: Sequence[Target], surroundings: Surroundings = ALONE) -> Auditor:
     def audit(region: Region, library: Library) -> Inference:
         from cpugate.audit.inference import infer
 
-        return infer(region, library, targets, imported)
+        return infer(region, library, targets, surroundings)
 
     return audit
 
@@ -49,15 +47,12 @@ def cached_imports(path: str) -> Imports:
 
 
 def read_audited(
-    path: str, targets: Sequence[Target], imported: Set[str] | None = None
+    path: str, targets: Sequence[Target], surroundings: Surroundings = ALONE
 ) -> tuple[Library, ...]:
-    """The facts of each slice of a file, with its checks worked out for each of `targets`.
-
-    With `imported`, the only exports that anyone calls are those with these names.
-    """
+    """The facts of each slice of a file, with its checks worked out for each of `targets`."""
     page, grounds = _page_of(path)
-    topic = _AUDIT if imported is None else _AUDIT_AS_LINKED
-    users = _digest(imported or ())
+    topic = _topic(surroundings)
+    users = _digest(surroundings)
     known: tuple[Library, ...] = ()
     cpus: dict[str, object] = {}  # by the name of each target that `known` covers
     cached = page.get(topic)
@@ -66,7 +61,7 @@ def read_audited(
         cpus = cached["cpus"]
     new_targets = [target for target in targets if cpus.get(target.name) != _cpu(target)]
     if new_targets or not known:
-        fresh = _read(path, new_targets, imported)
+        fresh = _read(path, new_targets, surroundings)
         if not (fresh and all(map(is_lasting, fresh))):  # what is no binary is quickly told
             return fresh
         known = tuple(map(_merged, fresh, known)) if len(known) == len(fresh) else fresh
@@ -90,14 +85,21 @@ def _page_of(path: str) -> tuple[Page, Grounds]:
     return Page(_SECTION, whole_path), grounds
 
 
-def _digest(names: Iterable[str]) -> bytes:
-    return checksum("\0".join(sorted(names)).encode(errors="replace"))
+def _topic(surroundings: Surroundings) -> str:
+    """Each kind is kept apart, so that `protect()` and `doctor` don't displace each other's."""
+    place = "alone" if surroundings.imported is None else "in its package"
+    return f"audit {place}, with replies" if surroundings.replies else f"audit {place}"
 
 
-def _read(path: str, targets: Sequence[Target], imported: Set[str] | None) -> tuple[Library, ...]:
+def _digest(surroundings: Surroundings) -> bytes:
+    parts = [*sorted(surroundings.imported or ()), repr(surroundings.replies)]
+    return checksum("\0".join(parts).encode(errors="replace"))
+
+
+def _read(path: str, targets: Sequence[Target], surroundings: Surroundings) -> tuple[Library, ...]:
     from cpugate.formats.read import read_file
 
-    return read_file(path, auditor_for(targets, imported))
+    return read_file(path, auditor_for(targets, surroundings))
 
 
 def _cpu(target: Target) -> object:

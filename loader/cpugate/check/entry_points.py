@@ -1,4 +1,4 @@
-"""In a package, a linked library's entry points are what its users import, or look up."""
+"""In a package, a file's entry points are what its users import, or look up."""
 
 from __future__ import annotations
 
@@ -17,31 +17,37 @@ _FOREIGN_CALLERS = (b"ctypes", b"cffi")
 _WORD = re.compile(rb"[A-Za-z_]\w*")
 
 
-def may_link_each_other(bundle: Bundle) -> bool:
-    binaries = [path for path, file in bundle.files.items() if file.kind == BINARY]
-    return len(binaries) > 1 and any(_may_be_linked(path, bundle) for path in binaries)
+def has_packaged_binaries(bundle: Bundle) -> bool:
+    return any(
+        file.kind == BINARY and _is_packaged(path, bundle) for path, file in bundle.files.items()
+    )
 
 
 def imported_from(bundle: Bundle, imports: Mapping[str, Imports]) -> dict[str, frozenset[str]]:
-    """By the path of each packaged library that others link, the names that may be called."""
+    """By the path of each packaged module and linked library, the names that may be called."""
     linkers_of: dict[str, list[str]] = {}
+    files_of: dict[Package | None, list[str]] = {}
     for path, user in imports.items():
+        files_of.setdefault(bundle.owners.get(path), []).append(path)
         for name in user.needed:
             linkers_of.setdefault(os.path.basename(name), []).append(path)
     wanted: dict[Package, frozenset[str]] = {}
     found = {}
-    for path in imports:
-        if not _may_be_linked(path, bundle):
+    for path, own in imports.items():
+        if not _is_packaged(path, bundle):
             continue
         symbols = [imports[user].symbols for user in _users_of(path, imports, linkers_of)]
-        if not symbols or None in symbols:
+        # A plain library under a module's name is there for ctypes, whoever else links it.
+        is_linked = bool(symbols) and not is_named_like_a_module(path)
+        if None in symbols or not (is_linked or own.is_module):
             continue
         owner = bundle.owners[path]
         if owner not in wanted:
-            wanted[owner] = _looked_up_by(owner, bundle) | _imported_by(owner, bundle, imports)
+            # A file may rely on a sibling to be loaded already, and not link it.
+            own_imports = (imports[user].symbols or () for user in files_of[owner])
+            wanted[owner] = _looked_up_by(owner, bundle).union(*own_imports)
         # A library's own constants hold its functions' names for other reasons, as in assertions.
-        siblings = [user for user in imports if bundle.owners.get(user) == owner and user != path]
-        looked_up = [imports[user].looked_up for user in siblings]
+        looked_up = [imports[user].looked_up for user in files_of[owner] if user != path]
         found[path] = wanted[owner].union(*filter(None, symbols), *looked_up)
     return found
 
@@ -66,12 +72,6 @@ def _link_names(path: str, imports: Imports) -> set[str]:
     return {imports.own_name, os.path.basename(path)} if imports.own_name else set()
 
 
-def _imported_by(owner: Package, bundle: Bundle, imports: Mapping[str, Imports]) -> frozenset[str]:
-    """A file may rely on a sibling to be loaded already, and not link it."""
-    own = (found for path, found in imports.items() if bundle.owners.get(path) == owner)
-    return frozenset().union(*(found.symbols or () for found in own))
-
-
 def _looked_up_by(owner: Package, bundle: Bundle) -> frozenset[str]:
     """Any word of Python code that calls into libraries may be the name of an export."""
     words: set[bytes] = set()
@@ -82,6 +82,6 @@ def _looked_up_by(owner: Package, bundle: Bundle) -> frozenset[str]:
     return frozenset(map(bytes.decode, words))
 
 
-def _may_be_linked(path: str, bundle: Bundle) -> bool:
+def _is_packaged(path: str, bundle: Bundle) -> bool:
     """Anyone may call into a file that no package owns, or that the user has asked about."""
-    return path in bundle.owners and path not in bundle.named and not is_named_like_a_module(path)
+    return path in bundle.owners and path not in bundle.named

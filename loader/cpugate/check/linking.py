@@ -15,6 +15,7 @@ from cpugate.dependencies.closure import Binary, Closure
 from cpugate.dependencies.resolve import merged, resolve_closure
 from cpugate.dependencies.search import LibrarySearch
 from cpugate.dependencies.versions import lacking_versions
+from cpugate.formats.imports import Replies
 from cpugate.formats.library import NO_BINARY, Library
 from cpugate.gate.neighbours import with_neighbours
 from cpugate.inputs.enclosed import EnclosedTree
@@ -27,10 +28,14 @@ def link(bundle: Bundle, request: ScanRequest, reader: Reader) -> None:
     search = _search(bundle, binaries, request, reader)
     targets = bundle.targets_among(request.targets)
 
+    def audit_again(path: str, replies: Replies) -> Facts:
+        file = bundle.files.get(path) or bundle.tree.file_at(path)
+        return reader.facts_with_replies(file, replies) if file else ()
+
     def closure_on(root: Binary, target: Target) -> Closure:
         closure = resolve_closure(root, search, target)
         kept = (binary for binary in closure.dependencies if request.keeps(binary.path))
-        closure = with_neighbours(closure.replace(dependencies=tuple(kept)))
+        closure = with_neighbours(closure.replace(dependencies=tuple(kept)), audit_again)
         return closure.replace(lacking_versions=tuple(lacking_versions(closure, search, target)))
 
     for root in binaries:

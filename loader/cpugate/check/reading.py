@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 
 from cpugate.cache.audits import auditor_for, cached_imports, read_audited
 from cpugate.check.bundle import Bundle
-from cpugate.check.entry_points import imported_from, may_link_each_other
+from cpugate.check.entry_points import has_packaged_binaries, imported_from
 from cpugate.check.workers import in_processes
 from cpugate.cpu.target import Target
 from cpugate.errors import FileError
-from cpugate.formats.imports import Imports, read_imports
+from cpugate.formats.imports import ALONE, Imports, Replies, Surroundings, read_imports
 from cpugate.formats.library import Library
 from cpugate.formats.read import read_file
 from cpugate.inputs.files import BINARY, UNREADABLE, Content, DiskFile, File, ZipMember
@@ -28,7 +28,7 @@ _Result = TypeVar("_Result")
 
 class _Task(NamedTuple):
     content: Content
-    imported: frozenset[str] | None = None  # of a linked library: what its users import
+    surroundings: Surroundings = ALONE
 
 
 _Batch = list[_Task]
@@ -44,11 +44,15 @@ class Reader:
         self._audit_for = audit_for
         self._audited: dict[object, Facts] = {}
         self._unaudited: dict[object, Facts] = {}
+        self._imported: dict[object, frozenset[str]] = {}
+        self._with_replies: dict[tuple[object, Replies], Facts] = {}
 
     def read_ahead(self, bundles: Sequence[Bundle], parallel: bool, progress: Progress) -> None:
-        imported = {} if self._audit_for is None else _imported_in(bundles, parallel)
+        if self._audit_for is not None:
+            self._imported = _imported_in(bundles, parallel)
         tasks = [
-            _Task(content, imported.get(key)) for key, content in _binaries_of(bundles).items()
+            _Task(content, Surroundings(self._imported.get(key)))
+            for key, content in _binaries_of(bundles).items()
         ]
         total = _size(tasks)
         done = 0
@@ -73,6 +77,19 @@ class Reader:
             (known[key],) = _read_batch([_Task(file.content)], audit_for)
         return known[key]
 
+    def facts_with_replies(self, file: File, replies: Replies) -> Facts:
+        """From a second audit, if the file asks its libraries for any of these; otherwise none."""
+        if file.content is None:
+            return ()
+        key = _key(file.content)
+        if (key, replies) not in self._with_replies:
+            (imports,) = _read_imports_of_batch([_Task(file.content)])
+            surroundings = Surroundings(self._imported.get(key), imports.among(replies))
+            tasks = [_Task(file.content, surroundings)]
+            facts = _read_batch(tasks, self._audit_for)[0] if surroundings.replies else ()
+            self._with_replies[key, replies] = facts
+        return self._with_replies[key, replies]
+
 
 def _binaries_of(bundles: Iterable[Bundle]) -> dict[object, Content]:
     contents: dict[object, Content] = {}
@@ -84,8 +101,8 @@ def _binaries_of(bundles: Iterable[Bundle]) -> dict[object, Content]:
 
 
 def _imported_in(bundles: Sequence[Bundle], parallel: bool) -> dict[object, frozenset[str]]:
-    """For each linked library, the names that its users import. An audit needs them beforehand."""
-    bundles = list(filter(may_link_each_other, bundles))
+    """For each packaged file, the names that its users import. An audit needs them beforehand."""
+    bundles = list(filter(has_packaged_binaries, bundles))
     tasks = list(map(_Task, _binaries_of(bundles).values()))
     imports: dict[object, Imports] = {}
     with closing(_results(_read_imports_of_batch, tasks, parallel)) as results:
@@ -157,8 +174,8 @@ def _read(task: _Task, unpacker: Unpacker, audit_for: _AuditTargets) -> Facts:
             if audit_for is None:
                 return read_file(file.path, name=file.member_name)
             if not file.member_name:  # a temporary copy is not worth caching
-                return read_audited(file.path, audit_for, task.imported)
-            return read_file(file.path, auditor_for(audit_for, task.imported), file.member_name)
+                return read_audited(file.path, audit_for, task.surroundings)
+            return read_file(file.path, auditor_for(audit_for, task.surroundings), file.member_name)
     except FileError as error:
         return (Library(damage=str(error)),)
 

@@ -1,7 +1,8 @@
-"""What an ELF file takes from the libraries that it links."""
+"""What an ELF file takes from the libraries that it links, and what files give to an audit."""
 
 from __future__ import annotations
 
+import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,9 @@ from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, Reply
 if TYPE_CHECKING:
     from cpugate.formats.elf_file import ElfFile
 
+# How the exports start that Python or Node calls to import a module.
+MODULE_ENTRIES = "PyInit_|PyModExport_|napi_register_module_v"
+_MODULE_ENTRY = re.compile(rf"(?:{MODULE_ENTRIES})[^\0]*".encode())
 _LOOK_UPS = ("dlsym", "dlvsym")
 # Of SHF_WRITE, SHF_ALLOC and SHF_EXECINSTR, a section of constants has only the second.
 _KINDS_OF_ACCESS = 0b111
@@ -21,18 +25,28 @@ _LONGEST_NAME = 256
 _NAME = re.compile(rb"\b([A-Za-z_]\w{2,255})\0")
 
 
+Replies = tuple[tuple[str, Reply], ...]  # each after its `Reach.cpu`
+
+
 class Imports(NamedTuple):
     own_name: str = ""  # under which others link it; empty for a plugin, which is opened as well
     needed: tuple[str, ...] = ()
     symbols: frozenset[str] | None = None  # None if they are not known
     looked_up: frozenset[str] = frozenset()  # the names that it may pass to dlsym
+    is_module: bool = False
+
+    def among(self, replies: Replies) -> Replies:
+        """Those that this file may ask for."""
+        if self.symbols is None:
+            return replies
+        return tuple((cpu, reply) for cpu, reply in replies if reply[0] in self.symbols)
 
 
 class Surroundings(NamedTuple):
     """What other files contribute to one file's audit."""
 
     imported: frozenset[str] | None = None  # the only exports that anyone calls; None for any
-    replies: tuple[tuple[str, Reply], ...] = ()  # of its libraries, each after its `Reach.cpu`
+    replies: Replies = ()  # of the libraries that it links
 
     def replies_on(self, cpu: str) -> tuple[Reply, ...]:
         return tuple(reply for name, reply in self.replies if name == cpu)
@@ -52,16 +66,19 @@ def read_imports(path: str) -> Imports:
     library = slices[0]
     own_name = "" if library.stamp.plugin_abi else library.linkage.own_name
     looked_up = frozenset[str]()
+    is_module = False
     try:
         with open_regular(path) as file:
             elf = ElfFile(Region.of(file))
             table = DynamicSymbols(elf)
             symbols = frozenset(map(table.short_name, table.undefined().values()))
+            entries = _MODULE_ENTRY.findall(table.read_names())
+            is_module = not symbols.issuperset(map(os.fsdecode, entries))
             if not symbols.isdisjoint(_LOOK_UPS):
                 looked_up = _names_among_constants(elf)
     except Exception:  # the file's audit reports the damage
         symbols = None
-    return Imports(own_name, library.linkage.needed, symbols, looked_up)
+    return Imports(own_name, library.linkage.needed, symbols, looked_up, is_module)
 
 
 def _names_among_constants(elf: ElfFile) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""What the files of a closure do for each other: one may check the CPU for another. Pure.
+"""What the files of a closure do for each other: one may check the CPU for another.
 
 An audit sees one file. These rules amend its findings, before they are judged.
 """
@@ -9,12 +9,22 @@ import os
 from collections.abc import Callable, Sequence
 
 from cpugate.dependencies.closure import RUNTIME, Binary, Closure
-from cpugate.formats.library import BY_CALL, CALLER_ASKS, UNREAD_LIBRARY, Evidence, Reach
+from cpugate.formats.library import BY_CALL, CALLER_ASKS, UNREAD_LIBRARY, Evidence, Library, Reach
 
 
-def with_neighbours(closure: Closure) -> Closure:
-    parts = [_amended(part, closure) for part in closure.binaries]
-    return closure.replace(root=parts[0], dependencies=tuple(parts[1:]))
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cpugate.formats.imports import Replies
+
+    # A file's slices, as audited with its libraries' replies. None if it asks for none of them.
+    AuditAgain = Callable[[str, Replies], Sequence[Library]]
+
+
+def with_neighbours(closure: Closure, audit_again: AuditAgain) -> Closure:
+    repliers = [part for part in closure.binaries if _replies_of(part)]
+    if repliers:
+        closure = _of_parts(closure, [_told(part, repliers, audit_again) for part in closure.binaries])
+    return _of_parts(closure, [_amended(part, closure) for part in closure.binaries])
 
 
 def doubted(
@@ -35,6 +45,30 @@ def doubted(
 
 def asks(binary: Binary) -> bool:
     return bool(binary.library.inference and binary.library.inference.asks)
+
+
+def _of_parts(closure: Closure, parts: list[Binary]) -> Closure:
+    return closure.replace(root=parts[0], dependencies=tuple(parts[1:]))
+
+
+def _reaches_of(binary: Binary) -> tuple[Reach, ...]:
+    return binary.library.inference.reaches if binary.library.inference else ()
+
+
+def _replies_of(binary: Binary) -> Replies:
+    return tuple((reach.cpu, reply) for reach in _reaches_of(binary) for reply in reach.replies)
+
+
+def _told(part: Binary, repliers: Sequence[Binary], audit_again: AuditAgain) -> Binary:
+    """With the checks worked out that it makes through the libraries that it links."""
+    if not any(reach.presumed or reach.needs for reach in _reaches_of(part)):
+        return part
+    linked = (replier for replier in repliers if _links(part, replier))
+    replies = tuple(reply for replier in linked for reply in _replies_of(replier))
+    for library in audit_again(part.path, replies) if replies else ():
+        if library.architecture == part.library.architecture:
+            return part.replace(library=part.library.replace(inference=library.inference))
+    return part
 
 
 def _amended(part: Binary, closure: Closure) -> Binary:

@@ -6,12 +6,13 @@ import os
 import sys
 
 from cpugate._files import Identity
-from cpugate.cache.audits import is_lasting, read_audited
+from cpugate.cache.audits import cached_imports, is_lasting, read_audited
 from cpugate.cache.store import Grounds
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Binary
 from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import LibrarySearch
+from cpugate.formats.imports import Replies, Surroundings
 from cpugate.formats.library import ELF, Library
 from cpugate.formats.read import read_file
 from cpugate.gate.hazards import Hazard, hazards
@@ -71,7 +72,8 @@ class Examination:
         return found
 
     def _hazards_of(self, root: Binary, module: str) -> list[Hazard]:
-        closure = with_neighbours(resolve_closure(root, self._search, self._target))
+        closure = resolve_closure(root, self._search, self._target)
+        closure = with_neighbours(closure, self._audit_again)
         verdict = judge(closure, self._target)
         verdict.log(root.path)
         # An import calls only the entry of the module that it names, and ctypes calls none.
@@ -105,6 +107,12 @@ class Examination:
         elif path not in self.grounds.unsettled:
             self._known[key] = facts
         return tuple(map(self._without_open_dependencies, facts))
+
+    def _audit_again(self, path: str, replies: Replies) -> tuple[Library, ...]:
+        asked = cached_imports(path).among(replies)
+        facts = read_audited(path, [self._target], Surroundings(replies=asked)) if asked else ()
+        self.is_lasting &= all(map(is_lasting, facts))
+        return facts
 
     def _without_open_dependencies(self, library: Library) -> Library:
         """The loader reuses an open library of that name, whatever file a search would find."""

@@ -138,6 +138,10 @@ enum {
     NEAR_CHECK_STEPS_FACTOR = 3,
     /* After so many times as many, only what asks the CPU itself. */
     SKIM_ALL_STEPS_FACTOR = 6,
+    /* Dispatchers are evaluated even then, for as many more steps as the budget divided by this. */
+    DISPATCHER_BUDGET_DIVISOR = 100,
+    /* But not one that has cost this much already: it is more than a dispatcher. */
+    MAX_DISPATCHER_STEPS = 500000,
     /* A function that costs more, with its inlined callees, is skimmed so as not to starve others.
      */
     MAX_STEPS_FROM_ONE_ROOT = 2000000,

@@ -35,6 +35,8 @@ typedef enum {
     OP_SAR,
     OP_ROR,
     OP_MUL,
+    OP_REVERSE,    /* to = the bits of left, in the opposite order */
+    OP_LOW_ZEROS,  /* to = the number of zeros below the lowest one in left */
     OP_MOVE,       /* to = left, truncated to the width */
     OP_EXTEND,     /* to = left, sign-extended from the width */
     OP_INSERT,     /* `width` bytes of `to`, from bit `immediate`, = left */
@@ -153,6 +155,11 @@ static inline void emit_number(Instruction *out, int to, i64 number) {
 
 static inline void emit_address(Instruction *out, int to, i64 address) {
     emit(out, OP_ADDRESS, 8, to, NONE, NONE, address);
+}
+
+static inline void emit_high_zeros(Instruction *out, int width, int to, int from) {
+    emit(out, OP_REVERSE, width, to, from, IMMEDIATE, 0);
+    emit(out, OP_LOW_ZEROS, width, to, to, IMMEDIATE, 0);
 }
 
 static inline void emit_opaque(Instruction *out, int to, int left, int right) {

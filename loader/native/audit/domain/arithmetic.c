@@ -108,6 +108,23 @@ static Value shifted(OpCode code, int width, Value value, Value amount) {
     }
 }
 
+static Value reversed(Value value, int bits) {
+    Value result = partly_known(0, 0);
+    for (int bit = 0; bit < bits && (value.known >> bit); bit++) {
+        result.bits |= (u64)has_bit(value.bits, bit) << (bits - 1 - bit);
+        result.known |= (u64)has_bit(value.known, bit) << (bits - 1 - bit);
+    }
+    return result;
+}
+
+static Value low_zeros(Value value, int bits) {
+    int count = 0;
+    while (count < bits && has_bit(value.known & ~value.bits, count)) {
+        count++;
+    }
+    return count == bits || has_bit(value.known, count) ? number((u64)count) : unknown(FROM_INPUT);
+}
+
 static u64 known_zeros(Value value) {
     return value.known & ~value.bits;
 }
@@ -145,6 +162,10 @@ static Value calculate_bits(OpCode code, int width, Value left, Value right) {
             return number(left.bits * right.bits);
         }
         return unknown(FROM_INPUT);
+    case OP_REVERSE:
+        return reversed(left, 8 * width);
+    case OP_LOW_ZEROS:
+        return low_zeros(left, 8 * width);
     default:
         return shifted(code, width, left, right);
     }

@@ -200,7 +200,7 @@ bool should_skim(const Solver *solver, u32 node) {
     if (steps < thorough_steps || function->asks) {
         return false;
     }
-    if (steps < solver->budget.limit / INLINING_BUDGET_DIVISOR &&
+    if (steps < solver->budget.limit / DISPATCHER_BUDGET_DIVISOR + SKIM_ALL_STEPS_FACTOR * thorough_steps && facts->runs.steps < MAX_DISPATCHER_STEPS &&
         (may_be_dispatcher(solver, node) || is_first_to_ask(solver, node) || may_choose_kernel(solver, node))) {
         return false;
     }
@@ -209,10 +209,11 @@ bool should_skim(const Solver *solver, u32 node) {
     }
 
     bool has_spare_steps = steps < NEAR_CHECK_STEPS_FACTOR * thorough_steps;
-    if (has_spare_steps && is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+    int level = facts->request.level;
+    bool is_worth_steps = level > LEVEL_PRESUMED || node_size(solver->program, node) <= MAX_LOOK_UP_BYTES;
+    if (has_spare_steps && is_worth_steps && is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
         return false;
     }
-    int level = facts->request.level;
     /* Without an unwind entry, only a path can show that the lacking instructions are code. */
     if (has_lacking(solver, node)) {
         return function->is_listed && !is_firm(solver, level);

@@ -271,6 +271,20 @@ static void lift_other_with_registers(Instruction *out, u32 word) {
     if (has_one_source && field_rm(word) == 1) {
         return; /* signing a pointer leaves what it points to */
     }
+    enum {
+        RBIT = 0,
+        CLZ = 4
+    };
+    int operation = bit_field(word, 10, 6);
+    if (has_one_source && field_rm(word) == 0 && (operation == RBIT || operation == CLZ)) {
+        int width = operand_width(word);
+        emit(out, OP_REVERSE, width, T0, unless_zr(field_rn(word)), IMMEDIATE, 0);
+        if (operation == CLZ) {
+            emit(out, OP_LOW_ZEROS, width, T0, T0, IMMEDIATE, 0);
+        }
+        emit_move(out, width, unless_zr(field_rd(word)), T0);
+        return;
+    }
     int right = has_one_source ? NONE : unless_zr(field_rm(word));
     emit_opaque(out, T0, unless_zr(field_rn(word)), right);
     emit_move(out, 8, unless_zr(field_rd(word)), T0);

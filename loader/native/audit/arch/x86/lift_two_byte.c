@@ -79,6 +79,29 @@ static void lift_multiply(X86Instruction *x86) {
     x86_write_register(x86, x86->reg, x86->width, T0);
 }
 
+/* BSF and BSR, or with a prefix TZCNT and LZCNT. Dispatchers find the best target in a mask so. */
+static void lift_bit_scan(X86Instruction *x86) {
+    Instruction *out = x86->out;
+    int width = x86->width;
+    bool is_count = x86->prefix == PREFIX_F3;
+    int rm = x86_read_rm(x86, width);
+    if (is_count) {
+        emit_opaque(out, FLAGS, rm, NONE);
+    } else {
+        emit_with_flags(out, OP_AND, width, NONE, rm, rm, 0);
+    }
+    if (!has_bit(x86->opcode, 0)) {
+        emit(out, OP_LOW_ZEROS, width, T0, rm, IMMEDIATE, 0);
+    } else {
+        emit_high_zeros(out, width, T0, rm);
+        emit(out, OP_XOR, width, T0, T0, IMMEDIATE, is_count ? 0 : 8 * width - 1);
+    }
+    if (!is_count) { /* with no bit set, these leave their destination as it is */
+        emit_select(out, IF_EQUAL, width, T0, x86->reg, T0, 0);
+    }
+    x86_write_register(x86, x86->reg, width, T0);
+}
+
 static bool lift_xgetbv(X86Instruction *x86) {
     bool is_xgetbv = !x86->is_memory && x86->reg == 2 && x86->rm == 0;
     if (!is_xgetbv) {
@@ -157,6 +180,10 @@ bool x86_lift_two_byte(X86Instruction *x86) {
     case 0xB6:
     case 0xB7:
         lift_widening_move(x86, OP_MOVE);
+        break;
+    case 0xBC:
+    case 0xBD:
+        lift_bit_scan(x86);
         break;
     case 0xBE:
     case 0xBF:
