@@ -40,7 +40,7 @@ _RELATIVE = (8, 1027)
 _IRELATIVE = (37, 1032)
 _ABSOLUTE = (1, 257)
 _GLOB_DAT_OR_JUMP_SLOT = (6, 7, 1025, 1026)
-_TLS_MODULE_OR_DESCRIPTOR = (16, 36, 1028, 1031)
+_TLS_MODULE_OR_DESCRIPTOR = {16, 36, 1028, 1031}
 _TLS_INDEX_BYTES = 16
 _ADDRESS_MASK = (1 << 64) - 1
 _SECTION_NAME_BYTES = 32  # enough for those that are looked for
@@ -187,12 +187,11 @@ class ElfImage(Image):
         # Code hands the address of such slots to the C library. With them must not go the rest of
         # the global offset table, which points to nearly everything.
         for table in self._relocation_tables():
-            words = numbers("Q", self.read(*table))
-            infos = words[1::3]
-            wanted = {info for info in set(infos) if info & 0xFFFFFFFF in _TLS_MODULE_OR_DESCRIPTOR}
-            if wanted:
-                for slot in compress(words[::3], map(wanted.__contains__, infos)):
-                    found.append(slot + _TLS_INDEX_BYTES)
+            data = self.read(*table)
+            words = numbers("Q", data)
+            kinds = numbers("I", data)[2::6]  # the low half of each r_info
+            for slot in compress(words[::3], map(_TLS_MODULE_OR_DESCRIPTOR.__contains__, kinds)):
+                found.append(slot + _TLS_INDEX_BYTES)
         return found
 
     @cached_property

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, compress, count, repeat
 from typing import NamedTuple
 
-from cpugate.formats.tables import name_in
+from cpugate.formats.tables import name_in, offsets_of
 
 PUBLIC = 0
 WEAK = 1  # a copy of an inline function, or of a template
@@ -48,6 +48,11 @@ class Exports(NamedTuple):
         """Those whose names start with a match of a regular expression."""
         match = re.compile(pattern.encode()).match
         return list(compress(count(), map(match, repeat(self.read_strings()), self.name_offsets)))
+
+    def with_prefixes(self, prefixes: Iterable[str]) -> list[int]:
+        """Like `starting_with`, and much quicker for texts that are rare."""
+        offsets = offsets_of(prefixes, self.read_strings())
+        return list(compress(count(), map(offsets.__contains__, self.name_offsets)))
 
     def addresses_of(self, exports: Iterable[int]) -> list[int]:
         return list(map(self.addresses.__getitem__, exports))

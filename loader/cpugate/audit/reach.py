@@ -204,7 +204,7 @@ class Audit:
         if kind == Root.PROGRAM:
             return BY_EXEC, ""
         exports = self.program.image.exports
-        entries = dict(exports.named(exports.starting_with(RUNTIME_ENTRIES)))
+        entries = dict(exports.named(exports.with_prefixes(RUNTIME_ENTRIES)))
         return BY_IMPORT, entries.get(address, "")
 
     def _evidence(

@@ -62,7 +62,7 @@ class Roots:
 
 _SLOTS_ENTRY = "PyModExport_"
 _JNI_ENTRY = "JNI_OnLoad"
-RUNTIME_ENTRIES = rf"{MODULE_ENTRIES}|{_JNI_ENTRY}\0"
+RUNTIME_ENTRIES = (*MODULE_ENTRIES, f"{_JNI_ENTRY}\0")
 _MANGLED_OR_RESERVED = "_[Z_]"
 # Within camel case or a mangled name. Who passes an `__m256` has AVX already.
 _EXTENSIONS = ("avx", "sse2", "sse3", "sse4", "aesni", "neon", "dotprod", "m256", "m512")
@@ -90,7 +90,7 @@ def export_roots(
 ) -> Roots:
     """`kernels` are the functions that use any feature. `asks`: the file has a probe of the CPU."""
     exports = image.exports
-    runtime_entries = exports.starting_with(RUNTIME_ENTRIES)
+    runtime_entries = exports.with_prefixes(RUNTIME_ENTRIES)
     at_load = [(_runtime_root(name), address) for address, name in exports.named(runtime_entries)]
     is_module = any(kind != Root.JNI for kind, _ in at_load)
     at_load.sort(key=lambda root: root[0] == Root.JNI)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from cpugate._files import open_regular
 from cpugate._region import Region
 from cpugate.formats.library import ELF, EXECUTABLE, LIBRARY, Reply
+from cpugate.formats.tables import name_in, offsets_of
 
 if TYPE_CHECKING:
     from cpugate.formats.elf_file import ElfFile
 
 # How the exports start that Python or Node calls to import a module.
-MODULE_ENTRIES = "PyInit_|PyModExport_|napi_register_module_v"
-_MODULE_ENTRY = re.compile(rf"(?:{MODULE_ENTRIES})[^\0]*".encode())
+MODULE_ENTRIES = ("PyInit_", "PyModExport_", "napi_register_module_v")
 _LOOK_UPS = ("dlsym", "dlvsym")
 # Of SHF_WRITE, SHF_ALLOC and SHF_EXECINSTR, a section of constants has only the second.
 _KINDS_OF_ACCESS = 0b111
@@ -72,13 +71,16 @@ def read_imports(path: str) -> Imports:
             elf = ElfFile(Region.of(file))
             table = DynamicSymbols(elf)
             symbols = frozenset(map(table.short_name, table.undefined().values()))
-            entries = _MODULE_ENTRY.findall(table.read_names())
-            is_module = not symbols.issuperset(map(os.fsdecode, entries))
+            is_module = not symbols.issuperset(_module_entries_in(table.read_names()))
             if not symbols.isdisjoint(_LOOK_UPS):
                 looked_up = _names_among_constants(elf)
     except Exception:  # the file's audit reports the damage
         symbols = None
     return Imports(own_name, library.linkage.needed, symbols, looked_up, is_module)
+
+
+def _module_entries_in(names: bytes) -> list[str]:
+    return [name_in(names, offset) for offset in offsets_of(MODULE_ENTRIES, names)]
 
 
 def _names_among_constants(elf: ElfFile) -> frozenset[str]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from array import array
+from collections.abc import Iterable
+from itertools import chain
 
 from cpugate._region import Region
 from cpugate.errors import FileError
@@ -39,3 +42,9 @@ def name_in(strings: bytes, offset: int) -> str:
     limit = offset + SHORT_NAME_BYTES
     end = strings.find(0, offset, limit)
     return strings[offset : limit if end < 0 else end].decode("utf-8", "replace")
+
+
+def offsets_of(texts: Iterable[str], strings: bytes) -> set[int]:
+    """Wherever a string table has one of these texts."""
+    searches = (re.finditer(re.escape(text.encode()), strings) for text in texts)
+    return {found.start() for found in chain.from_iterable(searches)}

@@ -113,7 +113,7 @@ enum {
     /* The same for one function: enough for any detection of features, but not for one of caches. */
     SURVEY_STEPS_FROM_ONE_ROOT = 100000,
     /* Through so many functions or variables, an answer is followed from the code that asks. */
-    SURVEY_ROUNDS = 6,
+    SURVEY_ROUNDS = 12,
     /* An export like `has_feature(number)` is asked about each number below this. */
     FEATURE_NUMBERS = 512,
     /* Such an export is no larger, even with the detection inlined. */
@@ -140,11 +140,11 @@ enum {
     SKIM_ALL_STEPS_FACTOR = 6,
     /* Dispatchers are evaluated even then, for as many more steps as the budget divided by this. */
     DISPATCHER_BUDGET_DIVISOR = 100,
-    /* But not one that has cost this much already: it is more than a dispatcher. */
-    MAX_DISPATCHER_STEPS = 500000,
     /* A function that costs more, with its inlined callees, is skimmed so as not to starve others.
      */
     MAX_STEPS_FROM_ONE_ROOT = 2000000,
+    /* The same once the thorough steps have been spent. */
+    MAX_STEPS_FROM_LATE_ROOT = 400000,
     /* The same at load, where one function may make thousands of checks to fill its tables. */
     MAX_STEPS_AT_LOAD = 6000000,
     /* A function with more paths waiting at once is skimmed too. Each state takes 10 KB. */

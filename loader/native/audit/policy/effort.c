@@ -59,8 +59,10 @@ static u32 inline_steps_by_distance(const Solver *solver, u32 callee) {
         if (is_within(solver, callee, 0)) {
             return INLINE_STEPS_IF_PART_OF_CHECK;
         }
-        return is_within(solver, callee, DISTANCE_WHEN_SHORT_OF_STEPS) ? INLINE_STEPS_IF_NEAR_CHECK
-                                                                       : 0;
+        bool may_look_up = is_within(solver, callee, DISTANCE_WHEN_SHORT_OF_STEPS) &&
+                           node_size(solver->program, callee) <= MAX_LOOK_UP_BYTES;
+        bool may_detect = solver->nodes[callee].relevance.calls_question;
+        return may_look_up || may_detect ? INLINE_STEPS_IF_NEAR_CHECK : 0;
     }
     /* Start-up fills the flags that all later calls test, however deep it has to go. */
     bool starts_check = solver->phase == PHASE_AT_LOAD && leads_to_check(solver, callee);
@@ -139,8 +141,8 @@ bool take_unrolled_turn(Solver *solver, const State *state, Visit *loop_head) {
 /* Whether a function near a check names kernels, or what installs them, that no path has met. To
  * skim it would open all that the check closes. */
 static bool may_be_dispatcher(const Solver *solver, u32 node) {
-    bool may_read_answer =
-        is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS) || solver->fields.has_flags;
+    bool may_read_field = solver->fields.has_flags && !has_settled_need(solver);
+    bool may_read_answer = may_read_field || is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS);
     if (!may_read_answer || has_lacking(solver, node)) {
         return false;
     }
@@ -182,11 +184,40 @@ static bool may_choose_kernel(const Solver *solver, u32 node) {
     }
     Edges edges = edges_from(solver->program, node);
     for (u32 index = 0; index < edges.count; index++) {
-        if (is_transfer(edges.items[index]) && has_new_need(solver, edges.items[index].node)) {
+        if (is_transfer(edges.items[index]) && lacks_beyond(solver, edges.items[index].node, solver->needs.past_no_check)) {
             return true;
         }
     }
     return false;
+}
+
+static bool may_keep_kernels_closed(const Solver *solver, u32 node) {
+    const Budget *budget = &solver->budget;
+    u64 usual_steps = SKIM_ALL_STEPS_FACTOR * budget->thorough_steps;
+    if (budget->steps > usual_steps + budget->limit / DISPATCHER_BUDGET_DIVISOR) {
+        return false;
+    }
+    return may_be_dispatcher(solver, node) || is_first_to_ask(solver, node) ||
+           may_choose_kernel(solver, node);
+}
+
+/* Near a check, a small function may hand an answer on, and any may be a firm way to a kernel. */
+static bool may_serve_dispatcher(const Solver *solver, u32 node) {
+    if (!is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+        return false;
+    }
+    bool is_firm_way = solver->nodes[node].request.level > LEVEL_PRESUMED && is_near_kernel(solver, node);
+    return is_firm_way || node_size(solver->program, node) <= SMALL_CALLEE_BYTES;
+}
+
+static bool may_show_new_use(const Solver *solver, u32 node) {
+    const NodeFacts *facts = &solver->nodes[node];
+    if (is_firm(solver, facts->request.level)) {
+        return lacks_beyond(solver, node, solver->needs.settled) || facts->relevance.calls_open_use;
+    }
+    /* Without an unwind entry, only a path can show that the lacking instructions are code. */
+    return !node_of(solver->program, node)->is_listed &&
+           lacks_beyond(solver, node, solver->needs.met);
 }
 
 bool should_skim(const Solver *solver, u32 node) {
@@ -197,31 +228,34 @@ bool should_skim(const Solver *solver, u32 node) {
     if (facts->skimming.is_too_costly) {
         return true;
     }
-    if (steps < thorough_steps || function->asks) {
+    if (steps < thorough_steps || function->asks || may_keep_kernels_closed(solver, node)) {
         return false;
     }
-    if (steps < solver->budget.limit / DISPATCHER_BUDGET_DIVISOR + SKIM_ALL_STEPS_FACTOR * thorough_steps && facts->runs.steps < MAX_DISPATCHER_STEPS &&
-        (may_be_dispatcher(solver, node) || is_first_to_ask(solver, node) || may_choose_kernel(solver, node))) {
-        return false;
-    }
-    if (steps > SKIM_ALL_STEPS_FACTOR * thorough_steps) {
+    bool has_spare_steps = steps < NEAR_CHECK_STEPS_FACTOR * thorough_steps;
+    if (steps > SKIM_ALL_STEPS_FACTOR * thorough_steps || (!has_spare_steps && has_settled_need(solver))) {
         return true;
     }
-
-    bool has_spare_steps = steps < NEAR_CHECK_STEPS_FACTOR * thorough_steps;
-    int level = facts->request.level;
-    bool is_worth_steps = level > LEVEL_PRESUMED || node_size(solver->program, node) <= MAX_LOOK_UP_BYTES;
-    if (has_spare_steps && is_worth_steps && is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+    if (has_spare_steps && may_serve_dispatcher(solver, node)) {
         return false;
     }
-    /* Without an unwind entry, only a path can show that the lacking instructions are code. */
+    int level = facts->request.level;
     if (has_lacking(solver, node)) {
-        return function->is_listed && !is_firm(solver, level);
+        return !may_show_new_use(solver, node);
     }
     if (!facts->relevance.calls_open_use) {
         return true;
     }
     return has_spare_steps ? !is_firm(solver, level) : level < LEVEL_REACHED;
+}
+
+u64 steps_for_root(const Solver *solver) {
+    if (solver->survey.is_running) {
+        return SURVEY_STEPS_FROM_ONE_ROOT;
+    }
+    if (solver->phase == PHASE_AT_LOAD) {
+        return MAX_STEPS_AT_LOAD;
+    }
+    return is_short_of_steps(solver) ? MAX_STEPS_FROM_LATE_ROOT : MAX_STEPS_FROM_ONE_ROOT;
 }
 
 bool should_run_in_order(const Solver *solver, u32 node, bool is_constructor) {

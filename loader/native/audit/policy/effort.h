@@ -16,6 +16,9 @@ bool take_unrolled_turn(Solver *solver, const State *state, Visit *loop_head);
 /* Whether to skim a requested function, and not evaluate it. */
 bool should_skim(const Solver *solver, u32 node);
 
+/* What a function that is begun now may cost, with its inlined callees. */
+u64 steps_for_root(const Solver *solver);
+
 /* Whether to evaluate start-up code in its turn, and not just to request it like any function. */
 bool should_run_in_order(const Solver *solver, u32 node, bool is_constructor);
 

@@ -4,6 +4,14 @@
 #include "policy/relevance.h"
 #include "solver/chains.h"
 
+static bool has_other_lacking(const Solver *solver, Traits traits, Traits known) {
+    Traits others = solver->lacking;
+    for (size_t word = 0; word < COUNT_OF(others.words); word++) {
+        others.words[word] &= ~known.words[word];
+    }
+    return share_a_trait(traits, others);
+}
+
 /* Keeps the first witness for each lacking trait, phase and level. */
 static void record(Solver *solver, u32 node, Traits traits, Witness witness, int level) {
     if (solver->needs.refuses_to_load && level > LEVEL_PRESUMED) {
@@ -15,7 +23,11 @@ static void record(Solver *solver, u32 node, Traits traits, Witness witness, int
         facts->usage.level = (u8)level;
         facts->usage.cause = witness.cause;
     }
-    if (!facts->relevance.calls_open_use) {
+    add_traits(&solver->needs.met, traits);
+    if (level >= LEVEL_REACHED) {
+        add_traits(&solver->needs.settled, traits);
+    }
+    if (!facts->relevance.calls_open_use && has_other_lacking(solver, traits, solver->needs.settled)) {
         spread_open_use(solver, node);
     }
     if (level > LEVEL_PRESUMED) {
@@ -34,12 +46,8 @@ static void record(Solver *solver, u32 node, Traits traits, Witness witness, int
     }
 }
 
-bool has_new_need(const Solver *solver, u32 node) {
-    Traits unseen = solver->lacking;
-    for (size_t word = 0; word < COUNT_OF(unseen.words); word++) {
-        unseen.words[word] &= ~solver->needs.past_no_check.words[word];
-    }
-    return share_a_trait(node_traits(solver->program, node), unseen);
+bool lacks_beyond(const Solver *solver, u32 node, Traits known) {
+    return has_other_lacking(solver, node_traits(solver->program, node), known);
 }
 
 void note_use(Solver *solver, const State *state, u64 address) {

@@ -14,8 +14,13 @@ static inline bool is_firm(const Solver *solver, int level) {
     return level >= firm_level(solver);
 }
 
-/* Whether a function has a lacking feature to which no way but a presumed one has been found. */
-bool has_new_need(const Solver *solver, u32 node);
+/* Whether the CPU can't run the file, whatever else is found. */
+static inline bool has_settled_need(const Solver *solver) {
+    return share_a_trait(solver->needs.settled, solver->lacking);
+}
+
+/* Whether a function has a lacking feature besides these. */
+bool lacks_beyond(const Solver *solver, u32 node, Traits known);
 
 /* A path has met the lacking instruction at this address. */
 void note_use(Solver *solver, const State *state, u64 address);

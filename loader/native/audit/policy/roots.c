@@ -171,7 +171,6 @@ static void assume_called(Solver *solver, u32 function) {
 
 static void evaluate_start_up(Solver *solver) {
     solver->phase = PHASE_AT_LOAD;
-    solver->budget.root_limit = MAX_STEPS_AT_LOAD;
     bind_ifuncs(solver);
     for (size_t index = 0; index < solver->roots.count; index++) {
         Root root = solver->roots.items[index];
@@ -186,7 +185,6 @@ static void evaluate_start_up(Solver *solver) {
 static void evaluate_calls(Solver *solver) {
     const Program *program = solver->program;
     solver->phase = PHASE_IN_CALL;
-    solver->budget.root_limit = MAX_STEPS_FROM_ONE_ROOT;
     for (size_t index = 0; index < solver->roots.count; index++) {
         if (!runs_at_load(solver->roots.items[index])) {
             request_export(solver, solver->roots.items[index]);

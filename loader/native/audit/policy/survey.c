@@ -63,13 +63,21 @@ static void enlist_users(Solver *solver, u32 node) {
     }
 }
 
+static void enlist_readers(Solver *solver, u64 address) {
+    u32 variable = node_at(solver->program, address);
+    if (variable != NO_NODE && !solver->nodes[variable].surveying.is_enlisted) {
+        solver->nodes[variable].surveying.is_enlisted = true;
+        enlist_users(solver, variable);
+    }
+}
+
 static void enlist_readers_of_answers(Solver *solver) {
-    for (u32 node = 0; node < node_count(solver->program); node++) {
-        NodeFacts *facts = &solver->nodes[node];
-        bool is_variable = !node_of(solver->program, node)->is_code;
-        if (is_variable && facts->checking.holds_answers && !facts->surveying.is_enlisted) {
-            facts->surveying.is_enlisted = true;
-            enlist_users(solver, node);
+    for (size_t index = 0; index < solver->globals.words.count; index++) {
+        const Word *word = &solver->globals.words.items[index].now;
+        for (int byte = 0; byte < 8; byte++) {
+            if (has_bit(word->answers, byte)) {
+                enlist_readers(solver, address_of_key(word->key) + (u64)byte);
+            }
         }
     }
 }
@@ -147,7 +155,10 @@ static size_t survey_round(Solver *solver, size_t first) {
     for (size_t index = first; index < stop && solver->budget.steps < SURVEY_STEPS; index++) {
         survey_function(solver, survey->candidates.items[index].node);
     }
-    enlist_readers_of_answers(solver);
+    /* A variable may have thousands of readers, so those come last. */
+    if (survey->candidates.count == stop) {
+        enlist_readers_of_answers(solver);
+    }
     return stop;
 }
 
@@ -158,7 +169,6 @@ void survey_answers(Solver *solver) {
     /* A function that has been begun is evaluated to its end, with its callees. */
     solver->budget.thorough_steps = THOROUGH_STEPS;
     solver->budget.limit = STEPS;
-    solver->budget.root_limit = SURVEY_STEPS_FROM_ONE_ROOT;
     start_checks(solver, find_relevance(solver));
     mark_exports(solver);
     for (u32 node = 0; node < node_count(program); node++) {

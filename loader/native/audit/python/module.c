@@ -242,7 +242,6 @@ static PyObject *page_limit(Program *program, Solver *solver, PyObject *argument
     init_solver(solver, program, NO_TRAITS);
     solver->budget.thorough_steps = THOROUGH_STEPS;
     solver->budget.limit = STEPS;
-    solver->budget.root_limit = MAX_STEPS_AT_LOAD;
     read_page_size_tables(solver, roots, complaints);
     PageLimit limit = find_page_limit(solver);
     return Py_BuildValue("KK", (unsigned long long)limit.largest_page,

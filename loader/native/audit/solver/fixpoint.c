@@ -33,6 +33,7 @@ State *start_up_state(Solver *solver, u32 node) {
 
 State *evaluate_outermost(Solver *solver, u32 node, State *state) {
     int level = state->level;
+    solver->budget.root_limit = steps_for_root(solver);
     State *after = evaluate_function(solver, node, state);
     if (!solver->budget.is_root_abandoned) {
         return after;

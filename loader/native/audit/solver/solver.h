@@ -63,7 +63,7 @@ typedef struct {
 typedef struct {
     u64 steps;
     u64 limit;
-    u64 root_limit;     /* for one outermost function */
+    u64 root_limit;     /* for the outermost function */
     u64 thorough_steps; /* after so many, only what bears on a check or a use is evaluated */
     bool is_exhausted;
     bool is_root_abandoned; /* the outermost function has cost too much, and is skimmed instead */
@@ -195,6 +195,8 @@ typedef struct {
 typedef struct {
     bool refuses_to_load; /* start-up has checked the CPU and failed */
     Traits past_no_check; /* those with a witness above LEVEL_PRESUMED */
+    Traits met;           /* those with any witness */
+    Traits settled;       /* those with one at LEVEL_REACHED or above */
     Witness witnesses[TRAIT_COUNT][PHASE_COUNT][LEVEL_COUNT];
 } Needs;
 

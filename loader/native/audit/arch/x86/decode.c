@@ -96,6 +96,15 @@ static char layout_of(const X86Instruction *x86) {
     return is_group ? 'g' : 'm';
 }
 
+/* A signed number of up to 8 bytes; 0 for none. A branch on the size would often be mispredicted. */
+static inline i64 signed_at(const u8 *bytes, int size) {
+    static const u64 MASKS[] = {0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, [8] = ALL_BITS};
+    u64 sign = MASKS[size] ^ (MASKS[size] >> 1);
+    u64 word = (u64)bytes[0] | (u64)bytes[1] << 8 | (u64)bytes[2] << 16 | (u64)bytes[3] << 24 |
+               (u64)bytes[4] << 32 | (u64)bytes[5] << 40 | (u64)bytes[6] << 48 | (u64)bytes[7] << 56;
+    return (i64)(((word & MASKS[size]) ^ sign) - sign);
+}
+
 /* Each `read_` function takes the next byte to read, and gives the one after what it has read. */
 static const u8 *read_legacy_prefixes(const u8 *next, X86Instruction *x86) {
     const u8 *stop = next + LONGEST_INSTRUCTION;
@@ -227,9 +236,7 @@ static const u8 *read_modrm(const u8 *next, X86Instruction *x86) {
         x86->is_rip_relative = true;
         size = 4;
     }
-    if (size) {
-        x86->displacement = sign_extend(little_endian(next, size), 8 * size);
-    }
+    x86->displacement = signed_at(next, size);
     return next + size;
 }
 
@@ -269,6 +276,9 @@ static bool is_two_byte_opcode(const X86Instruction *x86, int opcode) {
 static int immediate_size(const X86Instruction *x86, char layout) {
     if (is_two_byte_opcode(x86, 0x78) && x86->prefix != NO_PREFIX) {
         return 2; /* EXTRQ and INSERTQ */
+    }
+    if (layout == 'm' || layout == 'g' || layout == '.') { /* most, and quicker than the switch */
+        return 0;
     }
     int word_or_dword = x86->width == 2 ? 2 : 4;
     bool is_test = (x86->reg & 7) <= 1;
@@ -332,9 +342,7 @@ u32 x86_decode(const u8 *bytes, X86Instruction *x86) {
     char layout = layout_of(x86);
     next = read_operands(next + 1, x86, layout);
     int size = immediate_size(x86, layout);
-    if (size) {
-        x86->immediate = sign_extend(little_endian(next, size), 8 * size);
-    }
+    x86->immediate = signed_at(next, size);
     if (is_two_byte_opcode(x86, 0x0F)) { /* 3DNow! has its opcode where the immediate would be */
         x86->opcode_extension = *next & 0x3F;
         x86->variant = *next >> 6;
