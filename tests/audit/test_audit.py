@@ -84,7 +84,7 @@ DISPATCHERS = {
     + SLOW.replace("slow", "scale_generic"),
 }
 DISPATCHERS["exported kernel"] = DISPATCH.replace("static", "")
-LEFT_TO_CALLERS = ("context", "vector variants", "caller", "exported kernel")
+LEFT_TO_CALLERS = ("vector variants", "caller", "exported kernel")
 
 
 @pytest.mark.parametrize("flags", [[], ["-s", *NO_UNWIND]], ids=str)

@@ -12,7 +12,7 @@ from support.audits import ARM, WIDE, build, driver, survives
 from support.tools import cli_json, run, tool
 
 # It keeps an answer where the audit can't follow it.
-LEAK = 'void describe(int **out) { **out = HAS("sse3"); }\n'
+LEAK = 'void describe(int *out, long index) { out[index] = HAS("sse3"); }\n'
 MODELS = {"kvm64": "kvm64", "nehalem": "Nehalem", "sandybridge": "SandyBridge"}
 
 
@@ -231,6 +231,51 @@ def test_a_start_up_that_fills_a_large_table_keeps_its_answers(tmp_path):
 def test_an_accessor_is_followed_however_often(tmp_path, monkeypatch, padding, expected):
     monkeypatch.setattr(evaluation, "THOROUGH_STEPS", 0)
     assert certainty(dispatcher(tmp_path, 1000, padding, "EARLY")) == expected
+
+
+BEST_TARGET = """
+static void plain(void) {}
+static void (*const table[])(void) = {TABLE};
+void run(void) { unsigned mask = MASK; table[INDEX](); }
+"""
+FROM_LOW = ("wide, plain", "2 | !!HAS(FEATURE)", "__builtin_ctz(mask)")
+FROM_HIGH = ("plain, wide", "1 | !!HAS(FEATURE) << 1", "31 - __builtin_clz(mask)")
+
+
+@pytest.mark.parametrize("form", [FROM_LOW, FROM_HIGH], ids=["lowest", "highest"])
+@pytest.mark.parametrize(("feature", "expected"), [("avx2", "unreachable"), ("sse3", "reached")])
+def test_a_table_may_be_indexed_by_the_best_bit_of_a_mask(tmp_path, form, feature, expected):
+    macros = zip(("TABLE", "MASK", "INDEX", "FEATURE"), (*form, f'"{feature}"'), strict=True)
+    flags = [f"-D{name}={text}" for name, text in macros]
+    assert certainty(build(tmp_path, WIDE + BEST_TARGET, *flags)) == expected
+
+
+def test_a_dispatcher_is_evaluated_when_steps_are_short(tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "THOROUGH_STEPS", 0)
+    code = f"""static void (*volatile chosen)(void);
+    __attribute__((noipa)) static void install(void) {{ chosen = wide; }}
+    void run(void) {{ {"state[0]++;" * 100} if (HAS("avx2")) install(); if (chosen) chosen(); }}"""
+    assert certainty(build(tmp_path, WIDE + code)) == "unreachable"
+
+
+def test_a_flag_that_picks_one_kernel_does_not_guard_the_other(tmp_path):
+    code = """__attribute__((noinline, target("avx2"))) static void other(void) { state += state; }
+    void run(int *options) {
+        if (options[0]) other(); else if (options[1] < options[2]) rand(); else wide();
+        state[0]++;
+    }"""
+    assert certainty(build(tmp_path, WIDE + code, "-w", "-O1")) == "reached"
+
+
+def test_a_stub_that_is_only_jumped_to_leads_to_its_own_function(tmp_path):
+    """Nothing leads to `dead`, whose stub follows that of `getpid`."""
+    code = """int getpid(void);
+    void dead(void) { wide(); }
+    __attribute__((used)) static void unused(void) { dead(); }
+    static void work(void) { getpid(); state[0]++; }
+    void *PyInit_fast(void) { work(); return 0; }"""
+    path = build(tmp_path, WIDE + code.replace("dead", "_Z4deadv"))
+    assert certainty(path) == "unreachable"
 
 
 UNHIDDEN = "void *PyInit_fast(void) { return 0; } void NAME(void) { wide(); }"

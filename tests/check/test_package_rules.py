@@ -104,6 +104,79 @@ def test_a_table_may_be_indexed_by_another_library_only_if_that_asks(tmp_path, l
     assert outcome(user) == expected
 
 
+REPLYING = {
+    "a mask": (
+        'int flags(void) { return !!HAS("sse4.2") | !!HAS("avx2") << 1; }',
+        "int flags(void); void run(void) { if (flags() & 1 << BIT) wide(); }",
+    ),
+    "a look-up": (
+        """static char found[600];
+        __attribute__((constructor)) static void start(void) {
+            found[510] = !!HAS("sse4.2"); found[511] = found[512] = !!HAS("avx2"); }
+        int has(int feature) { return found[feature]; }""",
+        "int has(int); void run(void) { if (has(510 + BIT)) wide(); }",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("form", "bit", "expected"),
+    [
+        ("a mask", 0, FAILS),
+        ("a mask", 1, SAFE),
+        ("a look-up", 0, FAILS),
+        ("a look-up", 1, SAFE),
+        ("a look-up", 2, PRESUMED),  # past the numbers that are tried
+    ],
+)
+def test_a_check_is_worked_out_with_what_another_library_replies(tmp_path, form, bit, expected):
+    asking, using = REPLYING[form]
+    linked = library(tmp_path, "libask.so", "#define HAS __builtin_cpu_supports\n" + asking)
+    user = library(tmp_path, "libuser.so", WIDE + using, linked, f"-DBIT={bit}")
+    assert runs_on_nehalem(user) == (expected != FAILS)
+    assert outcome(user) == outcome(packed(tmp_path, linked, user)) == expected
+
+
+def test_a_new_reply_is_not_judged_by_the_cached_audit(tmp_path):
+    asking = "int fast(void) { return __builtin_cpu_supports(FEATURE); }"
+    linked = library(tmp_path, "libask.so", asking, '-DFEATURE="avx2"')
+    using = "int fast(void); void run(void) { if (fast()) wide(); }"
+    user = library(tmp_path, "libuser.so", WIDE + using, linked)
+    run("sleep", "0.05")  # a file that has only just been written is not cached
+    assert outcome(user) == SAFE
+    library(tmp_path, "libask.so", asking, '-DFEATURE="sse4.2"')
+    assert outcome(user) == FAILS
+
+
+def test_a_library_has_the_users_of_each_link_to_it(tmp_path):
+    linked = library(tmp_path, "libtwo.so", TWO_EXPORTS)
+    stand_in = library(tmp_path, "libalias.so", TWO_EXPORTS)
+    code = "void CALLED(void); void run(void) { CALLED(); }"
+    first = library(tmp_path, "libfirst.so", code, linked, "-DCALLED=harmless")
+    second = library(tmp_path, "libsecond.so", code, stand_in, "-DCALLED=harmful")
+    packed(tmp_path, linked, stand_in, first, second)
+    alias = tmp_path / "site/pkg/libalias.so"
+    alias.unlink()
+    alias.symlink_to("libtwo.so")
+    assert not runs_on_nehalem(tmp_path / "site/pkg/libsecond.so")
+    assert outcome(tmp_path / "site") == FAILS
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"), [("", SAFE), ("import ctypes\nKERNEL = 'harmful'", PRESUMED)]
+)
+def test_a_modules_spare_export_is_called_only_if_its_package_names_it(tmp_path, source, expected):
+    code = TWO_EXPORTS + "void *PyInit__core(void) { return 0; }"
+    core = build(tmp_path, code, name="_core" + SUFFIX)
+    assert outcome(packed(tmp_path, core, source=source)) == expected
+    assert outcome(core) == PRESUMED
+
+
+def test_a_plain_library_under_a_modules_name_keeps_all_its_exports(tmp_path):
+    core = build(tmp_path, TWO_EXPORTS, name="_core" + SUFFIX)
+    assert outcome(packed(tmp_path, core)) == FAILS
+
+
 def test_a_library_that_is_not_there_may_be_what_checks(tmp_path):
     linked = library(tmp_path, "liblevel.so", LEVEL % "1")
     user = library(tmp_path, "libuser.so", WIDE + TABLE_BY_LEVEL, linked)

@@ -128,6 +128,14 @@ def test_a_dependency_is_judged_and_its_own_package_is_named(tmp_path, stamp):
     assert "libdep.so" in error
 
 
+def test_a_wrong_check_through_a_dependency_is_refused(tmp_path):
+    library(tmp_path, 'int is_fast(void) { return __builtin_cpu_supports("sse3"); }')
+    flags = f"-L{tmp_path}", "-ldep", "-Wl,-rpath,$ORIGIN"
+    module(tmp_path, *flags, before=WIDE + "int is_fast(void);", init="if (is_fast()) wide()")
+    assert dies("import fast", tmp_path)
+    assert "needs avx2" in error_of("import fast", tmp_path)
+
+
 @pytest.mark.parametrize(
     "name",
     ["'./libdep.so'", "b'./libdep.so'", "pathlib.Path('libdep.so').resolve()", "'libdep.so'"],

@@ -198,7 +198,8 @@ static Value calculate_on_numbers(Domain *domain, OpCode code, int width, Value 
     result.is_answer = left.is_answer || right.is_answer;
     /* What an unknown makes of an answer may be a check: `wanted & supported`. */
     result.source = (u8)(result.is_answer ? FROM_CPU : max_int(left.source, right.source));
-    result.hints = 0;
+    bool adds_offset = code == OP_ADD && width == 8 && !left.known && is_known(right) && right.bits;
+    result.hints = adds_offset ? HINT_INTERIOR : 0;
     result.points_to = 0;
     if ((left.points_to || right.points_to) && may_keep_address(code)) {
         result.points_to = unite(domain, left.points_to, right.points_to);

@@ -314,7 +314,26 @@ int level_of_stored_address(const Solver *solver, Value place, Value address) {
 }
 
 void note_answer_in_object(Solver *solver, u32 node) {
-    solver->nodes[node].checking.holds_answers = true;
+    Checking *object = &solver->nodes[node].checking;
+    if (object->holds_answers) {
+        return;
+    }
+    object->holds_answers = true;
+    Edges edges = edges_to(solver->program, node);
+    for (u32 index = 0; index < edges.count; index++) {
+        if (edges.items[index].kind == EDGE_FIELD) {
+            solver->nodes[edges.items[index].node].checking.precedes_answers = true;
+        }
+    }
+}
+
+int source_of_load_from(Solver *solver, u32 object) {
+    const Checking *facts = &solver->nodes[object].checking;
+    /* It may be an array of flags, or lie before an unrelated variable. */
+    if (facts->precedes_answers) {
+        note_leak(solver);
+    }
+    return facts->holds_answers ? FROM_CPU : FROM_INPUT;
 }
 
 void note_answer_in_global(Solver *solver, u32 node) {

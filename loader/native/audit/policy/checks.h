@@ -99,7 +99,9 @@ static inline void note_leak(Solver *solver) {
 
 /* A path has stored an answer in an object. */
 void note_answer_in_object(Solver *solver, u32 node);
-/* That store has taken effect for all paths. */
+/* The least source of what is loaded from an unknown place in an object. */
+int source_of_load_from(Solver *solver, u32 object);
+/* A store of an answer has taken effect for all paths. */
 void note_answer_in_global(Solver *solver, u32 node);
 /* What a function that was evaluated on its own has returned. */
 void note_result(Solver *solver, u32 node, Value result);

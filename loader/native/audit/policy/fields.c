@@ -5,10 +5,15 @@
 #include "policy/relevance.h"
 #include "policy/survey.h"
 
-/* False if the address is no field's. */
+static bool is_in_inner_object(Value address) {
+    return address.space == SPACE_FIELD && (address.hints & HINT_INTERIOR);
+}
+
+/* False if the address is no field's, or if other code may know the field by another offset. */
 static bool find_offset(Value address, u32 *offset) {
     *offset = (u32)address.bits;
-    return address.space == SPACE_FIELD || address.space == SPACE_HEAP;
+    bool is_field = address.space == SPACE_FIELD || address.space == SPACE_HEAP;
+    return is_field && !is_in_inner_object(address);
 }
 
 static const FieldByte *byte_at(const Solver *solver, u32 offset) {
@@ -70,8 +75,14 @@ Value load_from_field(Solver *solver, Site site, Value address, Value loaded) {
     int size = op_at(site)->width;
     u32 offset;
     Value flag;
-    if (!solver->fields.has_flags || tells_of_cpu(loaded) || !find_offset(address, &offset) ||
-        !read_flag(solver, offset, size, &flag)) {
+    if (!solver->fields.has_flags || tells_of_cpu(loaded)) {
+        return loaded;
+    }
+    bool may_be_pointer = size == 8;
+    if (is_in_inner_object(address) && !may_be_pointer) {
+        note_leak(solver);
+    }
+    if (!find_offset(address, &offset) || !read_flag(solver, offset, size, &flag)) {
         return loaded;
     }
     bool has_value = flag.known & low_bits(8 * size);

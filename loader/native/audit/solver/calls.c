@@ -26,6 +26,22 @@ void return_from_call(Solver *solver, State *state, Value result) {
     state->registers[FLAGS] = unknown(result.source);
 }
 
+/* Some conventions return values in several registers, but most of what is there is left over. */
+static void take_registers(const Solver *solver, State *caller, const State *callee) {
+    const CallingConvention *convention = solver->convention;
+    for (int reg = 0; reg < solver->architecture->register_count; reg++) {
+        if (!has_bit(convention->caller_saved, reg)) {
+            continue;
+        }
+        Value value = callee->registers[reg];
+        bool is_new_answer = value.is_answer && !same_values(&value, &caller->registers[reg]);
+        if (is_new_answer && value.space == SPACE_NUMBER && reg != convention->results[0]) {
+            value.hints |= HINT_STALE;
+        }
+        caller->registers[reg] = value;
+    }
+}
+
 /* Says whether the callee may return. */
 static bool call_inline(Solver *solver, State *state, u32 node, CallSite site) {
     State *entry = copy_state(&solver->states, state);
@@ -37,11 +53,7 @@ static bool call_inline(Solver *solver, State *state, u32 node, CallSite site) {
     if (!after) {
         return false;
     }
-    for (int reg = 0; reg < solver->architecture->register_count; reg++) {
-        if (has_bit(solver->convention->caller_saved, reg)) {
-            state->registers[reg] = after->registers[reg];
-        }
-    }
+    take_registers(solver, state, after);
     state->registers[FLAGS] = unknown(FROM_MEMORY);
     memcpy(state->words, after->words, after->word_count * sizeof(Word));
     state->word_count = after->word_count;
@@ -143,7 +155,8 @@ static void call_unknown(Solver *solver, State *state, Value target, u32 node) {
     }
     register_jni_methods(solver, state);
     for (int index = 0; index < solver->convention->argument_count; index++) {
-        if (argument(solver, state, index).is_answer) {
+        Value value = argument(solver, state, index);
+        if (value.is_answer && !(value.hints & HINT_STALE)) {
             note_leak(solver);
         }
     }

@@ -68,9 +68,7 @@ static Value load_untracked(Solver *solver, State *state, Value address) {
     value.points_to = address.points_to;
     NodeSet objects = pointees(&solver->domain, address.points_to);
     for (u32 index = 0; index < objects.count; index++) {
-        if (solver->nodes[objects.nodes[index]].checking.holds_answers) {
-            value.source = FROM_CPU;
-        }
+        raise_source(&value, source_of_load_from(solver, objects.nodes[index]));
     }
     if (address.space == SPACE_STACK_AREA) {
         include_frame(solver, state, address.bits, &value);

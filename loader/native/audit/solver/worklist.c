@@ -25,7 +25,14 @@ static Value passed_value(const Solver *solver, const State *caller, int index, 
         return unknown(level >= LEVEL_REACHED ? FROM_INPUT : FROM_MEMORY);
     }
     Value value = argument(solver, caller, index);
-    return is_number_or_image(value) || value.space == SPACE_IMPORT ? value : unknown(FROM_MEMORY);
+    if (is_number_or_image(value) || value.space == SPACE_IMPORT) {
+        return value;
+    }
+    Value pointer = unknown(FROM_MEMORY);
+    if (value.space == SPACE_HEAP && !is_start_of_allocation(value)) {
+        pointer.hints = HINT_INTERIOR;
+    }
+    return pointer;
 }
 
 static Value join_argument(Solver *solver, const Request *wanted, State *caller, int level,
