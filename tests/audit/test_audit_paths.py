@@ -233,6 +233,22 @@ def test_an_accessor_is_followed_however_often(tmp_path, monkeypatch, padding, e
     assert certainty(dispatcher(tmp_path, 1000, padding, "EARLY")) == expected
 
 
+CACHED = """#include <cpuid.h>
+static volatile signed char cached = -1;
+__attribute__((noinline)) static void detect(void) {
+    unsigned a, b, c, d;
+    __cpuid_count(7, 0, a, b, c, d);
+    cached = b >> 5 & 1;
+}
+static void work(void) { if (cached == -1) detect(); if (cached == 1) wide(); }
+void run(int *data) { if (data[0] == 0) work(); if (data[1] == 0) work(); }
+"""
+
+
+def test_a_cache_of_an_answer_may_first_be_filled_behind_the_heap(tmp_path):
+    assert certainty(build(tmp_path, WIDE + CACHED)) == "unreachable"
+
+
 BEST_TARGET = """
 static void plain(void) {}
 static void (*const table[])(void) = {TABLE};

@@ -67,6 +67,9 @@ static inline bool is_taken_for_initialiser(const Solver *solver, int level) {
     return level >= (solver->phase == PHASE_AT_LOAD ? LEVEL_INDIRECT : LEVEL_REACHED);
 }
 
+/* The frame's function returns. If it has asked the CPU, it may have kept the answer for others. */
+void note_filled_caches(Solver *solver, const Frame *frame);
+
 /* Before two paths join. `level` is that of the path with the word `stored`. */
 void assume_initialised(const Solver *solver, Word *unstored, const Word *stored, int level);
 Value result_of_separate_call(const Solver *solver, u32 callee);

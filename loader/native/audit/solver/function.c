@@ -155,6 +155,7 @@ static State *pop_frame(Solver *solver) {
         (u32)min_u64(runs->steps + (solver->budget.steps - frame->first_step), UINT32_MAX);
     if (frame->result) {
         return_past_checks(solver, frame);
+        note_filled_caches(solver, frame);
     }
     solver->visits.count = frame->first_visit;
     solver->depth--;

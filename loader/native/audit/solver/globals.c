@@ -34,8 +34,7 @@ static u64 read_image(const Program *program, u64 address) {
     return bits;
 }
 
-/* As the loader leaves it. */
-static Word initial_word(const Program *program, u64 address) {
+Word initial_word(const Program *program, u64 address) {
     Word word = {.key = key_of(SPACE_IMAGE, address), .known = ALL_BITS};
     const Pointer *pointer = pointer_at(program, address);
     if (pointer) {

@@ -8,6 +8,9 @@
 
 #include "solver/solver.h"
 
+/* As the loader leaves it. */
+Word initial_word(const Program *program, u64 address);
+
 /* The word that starts at an address. */
 Word global_word(Solver *solver, u64 address);
 

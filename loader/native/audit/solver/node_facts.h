@@ -66,6 +66,7 @@ typedef struct {
     bool says_no : 1;           /* it returns 0, because of what the CPU answered */
     bool has_unseen_caller : 1; /* a caller gets its result without the solver passing it on */
     bool holds_answers : 1;     /* of an object */
+    bool is_cache : 1;          /* of an object: a sentinel stands in it until the CPU is asked */
     bool precedes_answers : 1;  /* of an object: what may be a field of it holds answers */
     bool is_complaint : 1;      /* given: a string that says that the page size is not supported */
     bool is_in_start_up : 1; /* direct calls lead to it from start-up; policy/page_size.c sets it */
