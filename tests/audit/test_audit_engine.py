@@ -60,7 +60,9 @@ def test_the_stub_declares_the_constants_that_the_engine_exports():
 
 
 def test_every_model_of_an_import_has_names_but_those_for_other_libraries():
-    assert {*imports._NAMES_BY_MODEL, imports.FOREIGN, imports.REPLIES} == set(_engine.IMPORT_MODELS)
+    assert {*imports._NAMES_BY_MODEL, imports.FOREIGN, imports.REPLIES} == set(
+        _engine.IMPORT_MODELS
+    )
 
 
 def audits(path, variants):

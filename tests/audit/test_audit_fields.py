@@ -42,7 +42,7 @@ def verdict(path):
 FOLLOWED = {
     "a branch": "void run(void) { if (get()->fast) wide(); else plain(); count++; }",
     "an argument": """
-        APART void install(struct context *context, int fast) { context->code = fast ? wide : plain; }
+        APART void install(struct context *own, int fast) { own->code = fast ? wide : plain; }
         void run(void) { struct context *context = get(); install(context, context->fast);
             context->code(); }""",
 }
@@ -82,7 +82,9 @@ APART void first(int fast) { second(fast); count++; }
 void run(void) { first(get()->fast); count++; }"""
 
 
-@pytest.mark.parametrize(("padding", "certainty"), [(4080, "unreachable"), (4076, "presumed-guarded")])
+@pytest.mark.parametrize(
+    ("padding", "certainty"), [(4080, "unreachable"), (4076, "presumed-guarded")]
+)
 def test_far_from_a_kernel_only_a_telling_offset_is_the_flags(tmp_path, padding, certainty):
     assert verdict(library(tmp_path, HANDED_DOWN, padding=padding)).certainty == certainty
 
@@ -137,7 +139,8 @@ GUARDED = {
             if (get()->fast) wide(); }""",
     "through another field": """
         void run(void) { get()->kind = get()->fast * 3; if (get()->kind != 3) return; wide(); }""",
-    "in an inner object": INNER + "void run(void) { if (outer()->inner.fast) wide(); count += rand(); }",
+    "in an inner object": INNER
+    + "void run(void) { if (outer()->inner.fast) wide(); count += rand(); }",
     "in an inner object, by a pointer": INNER
     + """void run(void) { struct outer *own = outer(); own->inner.code = plain;
         if (own->inner.fast) all->inner.code = wide; all->inner.code(); }""",
@@ -150,10 +153,10 @@ GUARDED = {
         case 3: srand(1); break; case 4: srand(7); break; case 5: abort(); } count++; }""",
     "in an inner object, by an early return": INNER
     + "void run(void) { if (!outer()->inner.fast) return; wide(); }",
-    "in an inner object that is passed on": f"""
-        struct outer {{ char before[100]; struct context inner; }};
-        APART void use(struct context *context) {{ if (!context->fast) return; wide(); EXTRA }}
-        void run(struct outer *own) {{ own->inner.fast = !!HAS("avx2"); use(&own->inner); }}
+    "in an inner object that is passed on": """
+        struct outer { char before[100]; struct context inner; };
+        APART void use(struct context *context) { if (!context->fast) return; wide(); EXTRA }
+        void run(struct outer *own) { own->inner.fast = !!HAS("avx2"); use(&own->inner); }
         """.replace("EXTRA", "count++;" * 50),
 }
 

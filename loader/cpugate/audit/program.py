@@ -50,7 +50,9 @@ class Program:
         replying = {reply[0] for _, reply in surroundings.replies}
         self._models = import_models(image.imports, library, replying)
         self.replying_imports = {
-            symbol.name: index for index, symbol in enumerate(image.imports) if symbol.name in replying
+            symbol.name: index
+            for index, symbol in enumerate(image.imports)
+            if symbol.name in replying
         }
         self.code = self._read_code()
         del image.pointers, image.functions  # the engine has its own copies, and they are large
@@ -125,10 +127,11 @@ class Program:
         """Whether it has any way of its own to learn of the CPU."""
         return self._has_probe or not set(ASKING).isdisjoint(self._models) or self.has_hidden_checks
 
-    @property
+    @cached_property
     def may_reply(self) -> bool:
-        """Whether other files may link it, and so ask the CPU through it."""
-        return self.asks and self.library.kind != EXECUTABLE and bool(self.roots.entries or self.roots.internal or self.roots.optional)
+        """Whether other files may call it, and so ask the CPU through it."""
+        is_called = any((self.roots.entries, self.roots.internal, self.roots.optional))
+        return self.asks and is_called and self.library.kind != EXECUTABLE
 
     @cached_property
     def has_foreign_imports(self) -> bool:

@@ -1,4 +1,4 @@
-"""What an ELF file takes from the libraries that it links, and what files give to an audit."""
+"""What an ELF file takes from the libraries that it links, and how others bear on its audit."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ class Evidence(Frozen):
     doubt: str = ""  # IS_CHOSEN and so on, if it is among the doubtful
 
 
-# An export that tells of the CPU: its name, its first argument, and its result's bits and known bits.
+# What an export tells of the CPU: its name, its first argument, its result, and the known bits.
 Reply = tuple[str, int, int, int]
 
 

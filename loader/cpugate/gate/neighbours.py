@@ -11,19 +11,19 @@ from collections.abc import Callable, Sequence
 from cpugate.dependencies.closure import RUNTIME, Binary, Closure
 from cpugate.formats.library import BY_CALL, CALLER_ASKS, UNREAD_LIBRARY, Evidence, Library, Reach
 
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from cpugate.formats.imports import Replies
 
-    # A file's slices, as audited with its libraries' replies. None if it asks for none of them.
+    # A file's slices, as audited with its libraries' replies. Empty if it asks for none of them.
     AuditAgain = Callable[[str, Replies], Sequence[Library]]
 
 
 def with_neighbours(closure: Closure, audit_again: AuditAgain) -> Closure:
     repliers = [part for part in closure.binaries if _replies_of(part)]
     if repliers:
-        closure = _of_parts(closure, [_told(part, repliers, audit_again) for part in closure.binaries])
+        told = [_told(part, repliers, audit_again) for part in closure.binaries]
+        closure = _of_parts(closure, told)
     return _of_parts(closure, [_amended(part, closure) for part in closure.binaries])
 
 

@@ -69,8 +69,7 @@ enum {
     DISTANCE_WORTH_PRECISION = 3,
     /* A table is near a check only through an entry this close, or every vtable would be. */
     DISTANCE_THROUGH_TABLES = 1,
-    /* A dispatcher is this close to its kernels: it names them, or the function that installs them.
-     */
+    /* A dispatcher is this close to its kernels: it names them, or what installs them. */
     DISTANCE_FROM_DISPATCHER = 2,
     /* This close to asking for the page size, or to a complaint of it, a function may refuse it. */
     DISTANCE_FROM_PAGE_SIZE = 2,
@@ -86,6 +85,8 @@ enum {
     SMALL_CALLEE_BYTES = 200,
     /* A part of a check this small only looks an answer up, and is inlined however often. */
     MAX_ACCESSOR_BYTES = 64,
+    /* A function that looks a feature up is no larger, even with the detection inlined. */
+    MAX_LOOK_UP_BYTES = 1024,
     /* An initialiser this small is cheap to run in order, even if it seems to bear on nothing. */
     SMALL_INITIALISER_BYTES = 256,
     /* What all inlined calls of one function may cost, if it is merely small. */
@@ -110,15 +111,15 @@ enum {
 enum {
     /* What the survey may cost. An answer that it misses is taken to have leaked. */
     SURVEY_STEPS = 400000,
-    /* The same for one function: enough for any detection of features, but not for one of caches. */
+    /* The same for one function: enough for any detection of features, but not for one of caches.
+     */
     SURVEY_STEPS_FROM_ONE_ROOT = 100000,
     /* Through so many functions or variables, an answer is followed from the code that asks. */
     SURVEY_ROUNDS = 12,
     /* An export like `has_feature(number)` is asked about each number below this. */
     FEATURE_NUMBERS = 512,
-    /* Such an export is no larger, even with the detection inlined. */
-    MAX_LOOK_UP_BYTES = 1024,
-    /* Few objects are this large, so any load from a flag's offset is then taken to be the flag's. */
+    /* Few objects are this large, so any load from a flag's offset is then taken to be the flag's.
+     */
     MIN_TELLING_OFFSET = 4096,
     /* So many blocks are searched for a kernel, on each side of a branch. */
     MAX_BLOCKS_OF_SIDE = 64,
@@ -134,11 +135,11 @@ enum {
     INLINING_BUDGET_DIVISOR = 2,
     /* After so many, only what is near a check or on a way to a use is evaluated. */
     THOROUGH_STEPS = 2000000,
-    /* After so many times as many, only what is on a direct way to a use. */
+    /* After so many times as many, only what is on a direct way to a use, if none is a need yet. */
     NEAR_CHECK_STEPS_FACTOR = 3,
-    /* After so many times as many, only what asks the CPU itself. */
+    /* After so many times as many, only dispatchers, and what asks the CPU itself. */
     SKIM_ALL_STEPS_FACTOR = 6,
-    /* Dispatchers are evaluated even then, for as many more steps as the budget divided by this. */
+    /* Dispatchers then get as many more steps as the budget divided by this. */
     DISPATCHER_BUDGET_DIVISOR = 100,
     /* A function that costs more, with its inlined callees, is skimmed so as not to starve others.
      */

@@ -28,7 +28,7 @@ typedef enum {
 
 /* Hints, which no result may depend on for being sound. */
 enum {
-    HINT_INTERIOR = 0x10, /* a pointer plus a constant, as to an object within another */
+    HINT_INTERIOR = 0x10,     /* a pointer plus a constant, as to an object within another */
     HINT_IN_CONSTANTS = 0x20, /* an unknown place in a read-only table */
     HINT_STALE = 0x40,        /* what a check may have left behind in a register */
     /* A result that is likely to mean success. Flags have their likely values in the low bits. */

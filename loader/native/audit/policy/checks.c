@@ -3,7 +3,6 @@
 #include "policy/fields.h"
 #include "policy/kernels.h"
 #include "policy/relevance.h"
-#include "solver/globals.h"
 #include "solver/worklist.h"
 
 void start_checks(Solver *solver, bool asks) {
@@ -72,8 +71,10 @@ SideLevels pass_undecided_branch(Solver *solver, State *state, Graph *graph, u32
     /* `if (context->fast) kernel(); else ...` is a check, even if nothing was seen to set the flag.
      * It guards nothing on the other side. */
     u32 kernel = side_with_kernel(solver, graph, index);
-    if (kernel != NO_BLOCK) {
-        *(kernel == block->next ? &levels.next : &levels.taken) = LEVEL_PRESUMED;
+    if (kernel != NO_BLOCK && kernel == block->next) {
+        levels.next = LEVEL_PRESUMED;
+    } else if (kernel != NO_BLOCK) {
+        levels.taken = LEVEL_PRESUMED;
     }
     return levels;
 }
@@ -179,6 +180,7 @@ void return_past_checks(const Solver *solver, Frame *frame) {
     state->causes[way.level] = way.cause;
 }
 
+/* The edges to a node are in the order of their sources. */
 static bool has_one_caller(const Program *program, u32 function) {
     Edges edges = edges_to(program, function);
     return edges.count && edges.items[0].node == edges.items[edges.count - 1].node;
@@ -230,55 +232,6 @@ Value entry_chosen_by_check(Value address, Value entry) {
         raise_source(&entry, FROM_ELSEWHERE);
     }
     return entry;
-}
-
-/* Whether a byte is a known answer, where the file starts with another number than 0. */
-static bool replaces_sentinel(const Solver *solver, const Word *word, int byte) {
-    Value stored = read_bytes(word, byte, 1);
-    if (!has_bit(word->written, byte) || !stored.is_answer || !is_number(stored)) {
-        return false;
-    }
-    Word first = initial_word(solver->program, address_of_key(word->key));
-    Value sentinel = read_bytes(&first, byte, 1);
-    return is_number(sentinel) && sentinel.bits && sentinel.bits != stored.bits;
-}
-
-static u32 node_of_byte(const Solver *solver, const Word *word, int byte) {
-    return node_at(solver->program, address_of_key(word->key) + (u64)byte);
-}
-
-/* A value that is still known at the return has been stored on every path. */
-void note_filled_caches(Solver *solver, const Frame *frame) {
-    const State *state = frame->result;
-    if (!node_of(solver->program, frame->node)->asks &&
-        !solver->nodes[frame->node].relevance.calls_question) {
-        return;
-    }
-    for (u32 index = 0; index < state->word_count; index++) {
-        const Word *word = &state->words[index];
-        for (int byte = 0; byte < 8 && space_of_key(word->key) == SPACE_IMAGE; byte++) {
-            if (replaces_sentinel(solver, word, byte)) {
-                solver->nodes[node_of_byte(solver, word, byte)].checking.is_cache = true;
-            }
-        }
-    }
-}
-
-/* A path that did not store an answer is taken to have found it stored: that is how a lazy
- * initialiser looks. It does not hold of a store that a check may have decided, unless the variable
- * is a cache, which its next reader would fill. */
-void assume_initialised(const Solver *solver, Word *unstored, const Word *stored, int level) {
-    int bytes = stored->written & stored->answers & ~unstored->written;
-    if (space_of_key(stored->key) != SPACE_IMAGE || !bytes) {
-        return;
-    }
-    for (int byte = 0; byte < 8 && !is_taken_for_initialiser(solver, level); byte++) {
-        if (has_bit((u64)bytes, byte) &&
-            !solver->nodes[node_of_byte(solver, stored, byte)].checking.is_cache) {
-            bytes &= ~(1 << byte);
-        }
-    }
-    copy_bytes(unstored, stored, bytes);
 }
 
 Value result_of_separate_call(const Solver *solver, u32 callee) {

@@ -62,16 +62,6 @@ bool stores_result_of_check(Solver *solver, const State *state, Value address, V
 void mark_registers_chosen_by_check(State *taken, const State *untaken);
 /* What is loaded from an address that an answer has chosen. */
 Value entry_chosen_by_check(Value address, Value entry);
-/* Whether an answer that a path of this level stores in a variable is there for all paths. */
-static inline bool is_taken_for_initialiser(const Solver *solver, int level) {
-    return level >= (solver->phase == PHASE_AT_LOAD ? LEVEL_INDIRECT : LEVEL_REACHED);
-}
-
-/* The frame's function returns. If it has asked the CPU, it may have kept the answer for others. */
-void note_filled_caches(Solver *solver, const Frame *frame);
-
-/* Before two paths join. `level` is that of the path with the word `stored`. */
-void assume_initialised(const Solver *solver, Word *unstored, const Word *stored, int level);
 Value result_of_separate_call(const Solver *solver, u32 callee);
 Value result_of_unknown_call(const Solver *solver, Value target);
 

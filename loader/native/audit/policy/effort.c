@@ -36,7 +36,8 @@ static bool bears_on_check(Solver *solver, const State *state, Value value) {
 static bool passes_answer_on_stack(const Solver *solver, const State *state) {
     u64 first = key_of(SPACE_STACK, state->registers[solver->architecture->stack_register].bits);
     u32 index = word_position(state, first);
-    for (; index < state->word_count && state->words[index].key < first + STACK_ARGUMENT_BYTES; index++) {
+    for (; index < state->word_count && state->words[index].key < first + STACK_ARGUMENT_BYTES;
+         index++) {
         if (state->words[index].answers) {
             return true;
         }
@@ -184,7 +185,8 @@ static bool may_choose_kernel(const Solver *solver, u32 node) {
     }
     Edges edges = edges_from(solver->program, node);
     for (u32 index = 0; index < edges.count; index++) {
-        if (is_transfer(edges.items[index]) && lacks_beyond(solver, edges.items[index].node, solver->needs.past_no_check)) {
+        if (is_transfer(edges.items[index]) &&
+            lacks_beyond(solver, edges.items[index].node, solver->needs.past_no_check)) {
             return true;
         }
     }
@@ -206,7 +208,8 @@ static bool may_serve_dispatcher(const Solver *solver, u32 node) {
     if (!is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
         return false;
     }
-    bool is_firm_way = solver->nodes[node].request.level > LEVEL_PRESUMED && is_near_kernel(solver, node);
+    bool is_firm_way =
+        solver->nodes[node].request.level > LEVEL_PRESUMED && is_near_kernel(solver, node);
     return is_firm_way || node_size(solver->program, node) <= SMALL_CALLEE_BYTES;
 }
 
@@ -232,7 +235,8 @@ bool should_skim(const Solver *solver, u32 node) {
         return false;
     }
     bool has_spare_steps = steps < NEAR_CHECK_STEPS_FACTOR * thorough_steps;
-    if (steps > SKIM_ALL_STEPS_FACTOR * thorough_steps || (!has_spare_steps && has_settled_need(solver))) {
+    bool is_decided = !has_spare_steps && has_settled_need(solver);
+    if (is_decided || steps > SKIM_ALL_STEPS_FACTOR * thorough_steps) {
         return true;
     }
     if (has_spare_steps && may_serve_dispatcher(solver, node)) {

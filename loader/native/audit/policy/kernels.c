@@ -51,7 +51,8 @@ u32 side_with_kernel(Solver *solver, Graph *graph, u32 branch) {
         return NO_BLOCK;
     }
     u32 fallback = next_is_kernel ? block->taken : block->next;
-    if (only_leaves(graph, &graph->blocks[fallback]) || fallback == join_of(solver, graph, branch)) {
+    if (only_leaves(graph, &graph->blocks[fallback]) ||
+        fallback == join_of(solver, graph, branch)) {
         return NO_BLOCK;
     }
     return next_is_kernel ? block->next : block->taken;

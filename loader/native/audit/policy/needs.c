@@ -27,7 +27,8 @@ static void record(Solver *solver, u32 node, Traits traits, Witness witness, int
     if (level >= LEVEL_REACHED) {
         add_traits(&solver->needs.settled, traits);
     }
-    if (!facts->relevance.calls_open_use && has_other_lacking(solver, traits, solver->needs.settled)) {
+    if (!facts->relevance.calls_open_use &&
+        has_other_lacking(solver, traits, solver->needs.settled)) {
         spread_open_use(solver, node);
     }
     if (level > LEVEL_PRESUMED) {

@@ -107,19 +107,22 @@ static Value result_for(Solver *solver, u32 function, Value first_argument) {
 
 static void add_reply(Solver *solver, u32 function, u64 argument, Value result) {
     if (tells_of_cpu(result) && result.space == SPACE_NUMBER) {
-        Reply reply = {node_start(solver->program, function), argument, {result.bits, result.known}};
+        Reply reply = {
+            node_start(solver->program, function), argument, {result.bits, result.known}};
         PUSH(solver->allocator, solver->survey.replies, reply);
     }
 }
 
 static void add_replies(Solver *solver, u32 export, Value result) {
     add_reply(solver, export, ANY_ARGUMENT, result);
-    bool may_look_up_feature = result.source != FROM_INPUT && !has_known_low_byte(result) && node_size(solver->program, export) <= MAX_LOOK_UP_BYTES;
+    bool may_look_up_feature = result.source != FROM_INPUT && !has_known_low_byte(result) &&
+                               node_size(solver->program, export) <= MAX_LOOK_UP_BYTES;
     if (!may_look_up_feature) {
         return;
     }
     u64 last_step = solver->budget.steps + SURVEY_STEPS_FROM_ONE_ROOT;
-    for (u64 feature = 0; feature < FEATURE_NUMBERS && solver->budget.steps < last_step; feature++) {
+    for (u64 feature = 0; feature < FEATURE_NUMBERS && solver->budget.steps < last_step;
+         feature++) {
         result = result_for(solver, export, number(feature));
         if (has_known_low_byte(result)) {
             add_reply(solver, export, feature, result);

@@ -54,7 +54,8 @@ static void forget_caller_saved(const Program *program, References *references) 
     }
 }
 
-static inline void add_references_of_op(const Program *program, const Op *op, References *references) {
+static inline void add_references_of_op(const Program *program, const Op *op,
+                                        References *references) {
     u64 result = read_op(op, references);
     if (program->architecture->splits_addresses && replaces_held_address(program, op)) {
         references->held[op->to] = result;

@@ -206,9 +206,9 @@ static PyObject *evaluate(Program *program, Solver *solver, PyObject *arguments)
     int others_may_ask;
     unsigned long long thorough_steps;
     unsigned long long step_limit;
-    if (!PyArg_ParseTuple(arguments, "y#y#y#y#KKppKK", TABLE_FIELDS(roots), TABLE_FIELDS(answers), TABLE_FIELDS(fields),
-                          TABLE_FIELDS(guarded), &lacking_low, &lacking_high, &has_hidden_checks,
-                          &others_may_ask, &thorough_steps, &step_limit)) {
+    if (!PyArg_ParseTuple(arguments, "y#y#y#y#KKppKK", TABLE_FIELDS(roots), TABLE_FIELDS(answers),
+                          TABLE_FIELDS(fields), TABLE_FIELDS(guarded), &lacking_low, &lacking_high,
+                          &has_hidden_checks, &others_may_ask, &thorough_steps, &step_limit)) {
         return NULL;
     }
     init_solver(solver, program, (Traits){{lacking_low, lacking_high}});

@@ -15,7 +15,8 @@ enum {
     FUNCTION_IS_GUARDED = 32
 };
 
-/* _engine.pyi describes these, as Code's `functions`, `functions_taken`, `evaluate` and `survey`. */
+/* _engine.pyi describes these, as Code's `functions`, `functions_taken`, `evaluate` and `survey`.
+ */
 PyObject *function_tables(const Program *program);
 PyObject *functions_taken_by(const Program *program, u64 address);
 PyObject *evaluation_results(const Solver *solver);

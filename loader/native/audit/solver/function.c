@@ -1,5 +1,6 @@
 #include "solver/function.h"
 
+#include "policy/caches.h"
 #include "policy/checks.h"
 #include "policy/effort.h"
 #include "solver/join.h"

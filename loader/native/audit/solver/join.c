@@ -1,5 +1,6 @@
 #include "solver/join.h"
 
+#include "policy/caches.h"
 #include "policy/checks.h"
 #include "solver/globals.h"
 #include "solver/memory.h"

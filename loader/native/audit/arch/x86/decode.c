@@ -96,12 +96,14 @@ static char layout_of(const X86Instruction *x86) {
     return is_group ? 'g' : 'm';
 }
 
-/* A signed number of up to 8 bytes; 0 for none. A branch on the size would often be mispredicted. */
+/* A signed number of up to 8 bytes; 0 for none. A branch on the size would often be mispredicted.
+ */
 static inline i64 signed_at(const u8 *bytes, int size) {
     static const u64 MASKS[] = {0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, [8] = ALL_BITS};
     u64 sign = MASKS[size] ^ (MASKS[size] >> 1);
     u64 word = (u64)bytes[0] | (u64)bytes[1] << 8 | (u64)bytes[2] << 16 | (u64)bytes[3] << 24 |
-               (u64)bytes[4] << 32 | (u64)bytes[5] << 40 | (u64)bytes[6] << 48 | (u64)bytes[7] << 56;
+               (u64)bytes[4] << 32 | (u64)bytes[5] << 40 | (u64)bytes[6] << 48 |
+               (u64)bytes[7] << 56;
     return (i64)(((word & MASKS[size]) ^ sign) - sign);
 }
 

@@ -1,0 +1,52 @@
+#include "policy/caches.h"
+
+#include "solver/globals.h"
+
+/* Whether a byte is a known answer, where the file starts with another number than 0. */
+static bool replaces_sentinel(const Solver *solver, const Word *word, int byte) {
+    Value stored = read_bytes(word, byte, 1);
+    if (!has_bit(word->written, byte) || !stored.is_answer || !is_number(stored)) {
+        return false;
+    }
+    Word first = initial_word(solver->program, address_of_key(word->key));
+    Value sentinel = read_bytes(&first, byte, 1);
+    return is_number(sentinel) && sentinel.bits && sentinel.bits != stored.bits;
+}
+
+static u32 node_of_byte(const Solver *solver, const Word *word, int byte) {
+    return node_at(solver->program, address_of_key(word->key) + (u64)byte);
+}
+
+/* A value that is still known at the return has been stored on every path. */
+void note_filled_caches(Solver *solver, const Frame *frame) {
+    const State *state = frame->result;
+    if (!node_of(solver->program, frame->node)->asks &&
+        !solver->nodes[frame->node].relevance.calls_question) {
+        return;
+    }
+    for (u32 index = 0; index < state->word_count; index++) {
+        const Word *word = &state->words[index];
+        for (int byte = 0; byte < 8 && space_of_key(word->key) == SPACE_IMAGE; byte++) {
+            if (replaces_sentinel(solver, word, byte)) {
+                solver->nodes[node_of_byte(solver, word, byte)].checking.is_cache = true;
+            }
+        }
+    }
+}
+
+/* A path that did not store an answer is taken to have found it stored: that is how a lazy
+ * initialiser looks. It does not hold of a store that a check may have decided, unless the variable
+ * is a cache, which its next reader would fill. */
+void assume_initialised(const Solver *solver, Word *unstored, const Word *stored, int level) {
+    int bytes = stored->written & stored->answers & ~unstored->written;
+    if (space_of_key(stored->key) != SPACE_IMAGE || !bytes) {
+        return;
+    }
+    for (int byte = 0; byte < 8 && !is_taken_for_initialiser(solver, level); byte++) {
+        if (has_bit((u64)bytes, byte) &&
+            !solver->nodes[node_of_byte(solver, stored, byte)].checking.is_cache) {
+            bytes &= ~(1 << byte);
+        }
+    }
+    copy_bytes(unstored, stored, bytes);
+}
