@@ -10,6 +10,8 @@ import pytest
 from support.tools import ROOT, cli, compile_to, copy_of_checkout, lacking, run, tool
 
 QUICKLY = {"CFLAGS": "-O0 -g0"}
+if shutil.which("ccache"):  # each install compiles the same C
+    QUICKLY["CC"] = "ccache cc"
 MAIN_JOB = """
 import array, os, cpugate
 assert cpugate.__file__.startswith(os.getcwd())

@@ -95,6 +95,7 @@ BASELINE_MIN_FUNCTIONS: Final[int]
 BASELINE_MIN_UNCHECKED: Final[int]
 BASELINE_UNCHECKED_PERCENT: Final[int]
 BASELINE_VARIANT_DISTANCE: Final[int]
+MIN_FEATURES_OF_MASK: Final[int]
 MAX_LAUNCHER_BYTES: Final[int]
 MANY_EXPORTED_KERNELS: Final[int]
 
@@ -144,11 +145,11 @@ class Code:
         self, roots: bytes, answers: bytes, /
     ) -> tuple[
         list[tuple[tuple[int, int, int], tuple[int, int]]],
-        list[tuple[tuple[int, int], tuple[int, int]]],
+        list[tuple[tuple[int, int], tuple[int, int, bool]]],
     ]:
         """Stores to fields, by function, offset and size; and results, by export and argument.
 
-        Each comes with its bits, and which of them are known.
+        Each comes with its bits, and which of them are known; a result also with whether it is sure.
         """
 
     def evaluate(

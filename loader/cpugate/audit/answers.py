@@ -133,7 +133,7 @@ def answers(cpu: Cpu, imports: Mapping[str, int]) -> list[int]:
         rows.append(_Answer(_engine.ASK_WINDOWS, number, feature in usable))
     for name, feature in _SYSCTL_NAMES[cpu.isa].items():
         rows.append(_sysctl_answer(name, feature in usable))
-    for name, argument, bits, known in cpu.replies:
+    for name, argument, bits, known, _is_sure in cpu.replies:
         if name in imports:
             question = imports[name] << _engine.IMPORT_SHIFT | argument
             rows.append(_Answer(_engine.ASK_LIBRARY, question, bits, known))

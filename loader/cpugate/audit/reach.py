@@ -142,6 +142,7 @@ class Audit:
             causes=_causes(functions, evaluation),
             is_complete=not evaluation.is_exhausted,
             replies=replies,
+            has_sure_replies=all(is_sure for *_, is_sure in cpu.replies),
         )
 
     def _unless_others_ask(self, cpu: Cpu, presumed: frozenset[str]) -> tuple[Evidence, ...]:

@@ -8,8 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
+from cpugate.audit._engine import MIN_FEATURES_OF_MASK
 from cpugate.audit.answers import Cpu, answers
 from cpugate.audit.program import Program, table
 from cpugate.cpu.features import feature_table
@@ -27,7 +29,8 @@ class _Store(NamedTuple):
 
 class _Survey(NamedTuple):
     stores: dict[_Store, set[_Value]]
-    results: dict[tuple[int, int], _Value]  # by an export's address and its first argument
+    # By an export's address and its first argument: the value, and whether it is sure.
+    results: dict[tuple[int, int], tuple[int, int, bool]]
 
 
 class Surveys:
@@ -44,7 +47,7 @@ class Surveys:
         stores = set[_Store]().union(*(survey.stores for survey in surveys))
         of_flags = [store for store in stores if _is_of_flag(store, surveys)]
         flags = {offset for store in of_flags for offset in _offsets(store)}
-        values = _bytes_left_by(of_flags, surveys[0])
+        values = _bytes_left_by([store for store in of_flags if _is_of_mask(store, surveys)], surveys[0])
         rows: list[int] = []
         for offset in {offset for store in stores for offset in _offsets(store)}:
             bits, known = values.get(offset, (0, 0))
@@ -59,9 +62,9 @@ class Surveys:
         telling = {key[0] for key, result in plainest.items() if richest.get(key) != result}
         exports = self._program.image.exports
         for address, name in exports.named(exports.at(telling)) if telling else ():
-            for (export, argument), (bits, known) in own.items():
+            for (export, argument), result in own.items():
                 if export == address:
-                    yield name, argument, bits, known
+                    yield name, argument, *result
 
     def _with_extremes(self, cpu: Cpu) -> list[_Survey]:
         plainest = self._survey(self._plainest)
@@ -96,26 +99,28 @@ def _is_of_flag(store: _Store, surveys: list[_Survey]) -> bool:
     return any(values != own for values in others) or any(known != all_bits for _, known in own)
 
 
-def _bytes_left_by(stores: list[_Store], survey: _Survey) -> dict[int, _Value]:
-    """By their offsets: the bits on which all the stores agree.
+def _values_of(store: _Store, survey: _Survey) -> list[_Value]:
+    """Less those of which little is known, which are a user's own choice."""
+    return [(bits, known) for bits, known in survey.stores.get(store, ()) if known & _BYTE == _BYTE]
 
-    A value of which little is known is a user's setting or another object's field, and is left out.
-    But it may be the flags with some more set, so the ones that it has are not taken for zeros.
-    """
+
+def _is_of_mask(store: _Store, surveys: list[_Survey]) -> bool:
+    _, plainest, richest = (_values_of(store, survey) for survey in surveys)
+    if not plainest or not richest:
+        return False
+    (least, least_known), (most, most_known) = reduce(_joined, plainest), reduce(_joined, richest)
+    return ((least ^ most) & least_known & most_known).bit_count() >= MIN_FEATURES_OF_MASK
+
+
+def _bytes_left_by(stores: list[_Store], survey: _Survey) -> dict[int, _Value]:
+    """By their offsets: the bits on which all the stores agree."""
     found: dict[int, _Value] = {}
-    added: dict[int, int] = {}
     for store in stores:
-        for bits, known in survey.stores.get(store, ()):
+        for bits, known in _values_of(store, survey):
             for index, offset in enumerate(_offsets(store)):
                 byte = (bits >> 8 * index) & _BYTE, (known >> 8 * index) & _BYTE
-                if known & _BYTE == _BYTE:
-                    found[offset] = _joined(found.get(offset, byte), byte)
-                else:
-                    added[offset] = added.get(offset, 0) | byte[0]
-    return {
-        offset: _joined((bits, known), (bits | added.get(offset, 0), known))
-        for offset, (bits, known) in found.items()
-    }
+                found[offset] = _joined(found.get(offset, byte), byte)
+    return found
 
 
 def _joined(left: _Value, right: _Value) -> _Value:

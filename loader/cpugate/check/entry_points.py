@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from cpugate.check.bundle import Bundle
 from cpugate.check.sources import read_source, source_paths
 from cpugate.formats.imports import Imports
-from cpugate.formats.names import is_named_like_a_module
+from cpugate.formats.names import is_named_like_a_module, split_suffix
 from cpugate.inputs.files import BINARY
 from cpugate.packages.package import Package
 
@@ -46,6 +46,9 @@ def imported_from(bundle: Bundle, imports: Mapping[str, Imports]) -> dict[str, f
             # A file may rely on a sibling to be loaded already, and not link it.
             own_imports = (imports[user].symbols or () for user in files_of[owner])
             wanted[owner] = _looked_up_by(owner, bundle).union(*own_imports)
+        # Code that opens a module as a library may compute the names that it looks up.
+        if not is_linked and split_suffix(os.path.basename(path))[0] in wanted[owner]:
+            continue
         # A library's own constants hold its functions' names for other reasons, as in assertions.
         looked_up = [imports[user].looked_up for user in files_of[owner] if user != path]
         found[path] = wanted[owner].union(*filter(None, symbols), *looked_up)

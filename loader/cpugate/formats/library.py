@@ -47,8 +47,9 @@ class Evidence(Frozen):
     doubt: str = ""  # IS_CHOSEN and so on, if it is among the doubtful
 
 
-# What an export tells of the CPU: its name, its first argument, its result, and the known bits.
-Reply = tuple[str, int, int, int]
+# What an export tells of the CPU: its name, its first argument, its result, the known bits, and
+# whether that is sure, or holds only until a call changes a setting.
+Reply = tuple[str, int, int, int, bool]
 
 
 class Reach(Frozen):
@@ -66,6 +67,7 @@ class Reach(Frozen):
     causes: tuple[tuple[str, int], ...] = ()  # of presumption, each with its number of functions
     is_complete: bool = True  # False if the evaluation ran out of steps
     replies: tuple[Reply, ...] = ()  # what it tells the files that link it
+    has_sure_replies: bool = True  # of those that it was given
 
 
 class Inference(Frozen):

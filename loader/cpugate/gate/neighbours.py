@@ -61,14 +61,26 @@ def _replies_of(binary: Binary) -> Replies:
 
 def _told(part: Binary, repliers: Sequence[Binary], audit_again: AuditAgain) -> Binary:
     """With the checks worked out that it makes through the libraries that it links."""
-    if not any(reach.presumed or reach.needs for reach in _reaches_of(part)):
+    if not any(reach.presumed for reach in _reaches_of(part)):
         return part
     linked = (replier for replier in repliers if _links(part, replier))
     replies = tuple(reply for replier in linked for reply in _replies_of(replier))
-    for library in audit_again(part.path, replies) if replies else ():
-        if library.architecture == part.library.architecture:
-            return part.replace(library=part.library.replace(inference=library.inference))
-    return part
+    slices = audit_again(part.path, replies) if replies else ()
+    told = {
+        reach.cpu: reach
+        for library in slices
+        if library.inference and library.architecture == part.library.architecture
+        for reach in library.inference.reaches
+    }
+    return _with_reaches(part, lambda alone: _refined(alone, told.get(alone.cpu, alone)))
+
+
+def _refined(alone: Reach, told: Reach) -> Reach:
+    """Replies take no need away. They add one only if no setting can change them."""
+    before = {need.feature for need in alone.needs}
+    after = {need.feature for need in told.needs}
+    is_trusted = after == before or (after > before and told.has_sure_replies)
+    return told if is_trusted else alone
 
 
 def _amended(part: Binary, closure: Closure) -> Binary:

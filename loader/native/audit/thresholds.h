@@ -118,9 +118,11 @@ enum {
     SURVEY_ROUNDS = 12,
     /* An export like `has_feature(number)` is asked about each number below this. */
     FEATURE_NUMBERS = 512,
-    /* Few objects are this large, so any load from a flag's offset is then taken to be the flag's.
-     */
-    MIN_TELLING_OFFSET = 4096,
+    /* A field with so many bits that depend on the CPU is a mask. A test of a lesser one looks like
+     * that of any length or pointer, so its value is not handed on. */
+    MIN_FEATURES_OF_MASK = 3,
+    /* A function that is given a mask names so many kernels, itself or through its callees. */
+    MIN_KERNELS_OF_INSTALLER = 4,
     /* So many blocks are searched for a kernel, on each side of a branch. */
     MAX_BLOCKS_OF_SIDE = 64,
 };

@@ -74,7 +74,8 @@ static void model_tells_of_cpu(ImportCall *call) {
 static void model_replies(ImportCall *call) {
     escape_arguments(call, LEVEL_INDIRECT);
     u64 import = (u64)(call->import - call->solver->program->imports.items);
-    call->result = ask_library(call->solver, import, int_argument(call, 0));
+    Value first = call_argument(call, 0);
+    call->result = ask_library(call->solver, import, is_number(first) ? first : int_argument(call, 0));
 }
 
 const ImportModel IMPORT_MODELS[] = {

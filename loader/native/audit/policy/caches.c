@@ -13,11 +13,14 @@ static bool replaces_sentinel(const Solver *solver, const Word *word, int byte) 
     return is_number(sentinel) && sentinel.bits && sentinel.bits != stored.bits;
 }
 
-static u32 node_of_byte(const Solver *solver, const Word *word, int byte) {
-    return node_at(solver->program, address_of_key(word->key) + (u64)byte);
+/* NULL for a byte past the image's end. */
+static NodeFacts *variable_of_byte(const Solver *solver, const Word *word, int byte) {
+    u32 node = node_at(solver->program, address_of_key(word->key) + (u64)byte);
+    return node == NO_NODE ? NULL : &solver->nodes[node];
 }
 
-/* A value that is still known at the return has been stored on every path. */
+/* A value that is still known at the return has been stored on every path. And a cache is read
+ * first, with no undecided branch between that and the call that fills it. */
 void note_filled_caches(Solver *solver, const Frame *frame) {
     const State *state = frame->result;
     if (!node_of(solver->program, frame->node)->asks &&
@@ -27,8 +30,10 @@ void note_filled_caches(Solver *solver, const Frame *frame) {
     for (u32 index = 0; index < state->word_count; index++) {
         const Word *word = &state->words[index];
         for (int byte = 0; byte < 8 && space_of_key(word->key) == SPACE_IMAGE; byte++) {
-            if (replaces_sentinel(solver, word, byte)) {
-                solver->nodes[node_of_byte(solver, word, byte)].checking.is_cache = true;
+            NodeFacts *facts = variable_of_byte(solver, word, byte);
+            if (facts && facts->variable.last_read >= frame->first_fork &&
+                replaces_sentinel(solver, word, byte)) {
+                facts->checking.is_cache = true;
             }
         }
     }
@@ -43,8 +48,8 @@ void assume_initialised(const Solver *solver, Word *unstored, const Word *stored
         return;
     }
     for (int byte = 0; byte < 8 && !is_taken_for_initialiser(solver, level); byte++) {
-        if (has_bit((u64)bytes, byte) &&
-            !solver->nodes[node_of_byte(solver, stored, byte)].checking.is_cache) {
+        const NodeFacts *facts = variable_of_byte(solver, stored, byte);
+        if (!facts || !facts->checking.is_cache) {
             bytes &= ~(1 << byte);
         }
     }

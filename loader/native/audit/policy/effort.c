@@ -142,17 +142,22 @@ bool take_unrolled_turn(Solver *solver, const State *state, Visit *loop_head) {
 /* Whether a function near a check names kernels, or what installs them, that no path has met. To
  * skim it would open all that the check closes. */
 static bool may_be_dispatcher(const Solver *solver, u32 node) {
-    bool may_read_field = solver->fields.has_flags && !has_settled_need(solver);
-    bool may_read_answer = may_read_field || is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS);
-    if (!may_read_answer || has_lacking(solver, node)) {
+    bool may_read_mask =
+        solver->fields.has_masks && !has_settled_need(solver) && !has_lacking(solver, node);
+    if (!may_read_mask && !is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
         return false;
     }
+    Traits own = node_traits(solver->program, node);
     Edges edges = edges_from(solver->program, node);
     for (u32 index = 0; index < edges.count; index++) {
-        Edge edge = edges.items[index];
-        const NodeFacts *named = &solver->nodes[edge.node];
-        if (edge.kind != EDGE_STORE && named->request.level == LEVEL_UNREACHED &&
-            named->relevance.kernel_distance < DISTANCE_FROM_DISPATCHER) {
+        u32 named = edges.items[index].node;
+        const NodeFacts *facts = &solver->nodes[named];
+        if (edges.items[index].kind == EDGE_STORE || facts->request.level != LEVEL_UNREACHED ||
+            facts->relevance.kernel_distance >= DISTANCE_FROM_DISPATCHER) {
+            continue;
+        }
+        /* Where the whole file has AVX, only what has more is a kernel. */
+        if (!has_lacking(solver, named) || lacks_beyond(solver, named, own)) {
             return true;
         }
     }

@@ -2,6 +2,7 @@
 
 #include "policy/checks.h"
 #include "policy/kernels.h"
+#include "policy/loads.h"
 #include "policy/relevance.h"
 #include "policy/survey.h"
 
@@ -27,6 +28,7 @@ void add_field_byte(Solver *solver, u32 offset, FieldByte byte) {
     PUSH(solver->allocator, fields->bytes, byte);
     map_set(solver->allocator, &fields->index_of_offset, offset, index);
     fields->has_flags |= byte.is_flag;
+    fields->has_masks |= byte.known != 0;
 }
 
 /* Whether the survey has met this store, or one like it. */
@@ -56,46 +58,68 @@ void store_answer_in_field(Solver *solver, Value address, int size, Value answer
     }
 }
 
-/* False unless each of the bytes is a flag's. A wider load only copies the object. */
-static bool read_flag(const Solver *solver, u32 offset, int size, Value *flag) {
-    *flag = (Value){.known = ~low_bits(8 * size), .is_answer = true};
+/* How many of the bytes are a flag's. `mask` gets what is known of them. */
+static int count_flag_bytes(const Solver *solver, u32 offset, int size, Value *mask) {
+    int count = 0;
+    *mask = (Value){.known = ~low_bits(8 * size), .is_answer = true};
     for (int index = 0; index < size; index++) {
         const FieldByte *byte = byte_at(solver, offset + (u32)index);
-        if (!byte || !byte->is_flag) {
-            return false;
+        if (byte && byte->is_flag) {
+            count++;
+            mask->bits |= (u64)byte->bits << (8 * index);
+            mask->known |= (u64)byte->known << (8 * index);
         }
-        flag->bits |= (u64)byte->bits << (8 * index);
-        flag->known |= (u64)byte->known << (8 * index);
     }
-    flag->source = is_known(*flag) ? FROM_INPUT : FROM_CPU;
-    return true;
-}
-
-Value load_from_field(Solver *solver, Site site, Value address, Value loaded) {
-    int size = op_at(site)->width;
-    u32 offset;
-    Value flag;
-    if (!solver->fields.has_flags || tells_of_cpu(loaded)) {
-        return loaded;
-    }
-    bool may_be_pointer = size == 8;
-    if (is_in_inner_object(address) && !may_be_pointer) {
-        note_leak(solver);
-    }
-    if (!find_offset(address, &offset) || !read_flag(solver, offset, size, &flag)) {
-        return loaded;
-    }
-    bool has_value = flag.known & low_bits(8 * size);
-    if (has_value && (offset >= MIN_TELLING_OFFSET || loads_kernels_flag(solver, site))) {
-        return flag;
-    }
-    note_leak(solver);
-    return loaded;
+    mask->source = is_known(*mask) ? FROM_INPUT : FROM_CPU;
+    return count;
 }
 
 /* Whether anything is left to find out. */
 static bool may_yet_leak(const Solver *solver) {
     return solver->fields.has_flags && !solver->checks.has_leaked;
+}
+
+/* What depends on the value is presumed guarded. After a leak, all of the heap is so already. */
+static Value tainted(const Solver *solver, Value loaded) {
+    if (may_yet_leak(solver)) {
+        loaded.source = FROM_CPU;
+    }
+    return loaded;
+}
+
+/* A load whose offset can't be compared with a flag's: of an array, or of an inner object. */
+static Value load_from_elsewhere(Solver *solver, Site site, Value address, Value loaded) {
+    bool may_be_pointer = op_at(site)->width == 8;
+    if (!may_yet_leak(solver) || may_be_pointer) {
+        return loaded;
+    }
+    bool is_element = address.space == SPACE_NUMBER && loaded.source == FROM_MEMORY;
+    if (is_in_inner_object(address) || (is_element && decides_branch(solver, site))) {
+        return tainted(solver, loaded);
+    }
+    return loaded;
+}
+
+Value load_from_field(Solver *solver, State *state, Site site, Value address, Value loaded) {
+    u32 offset;
+    if (!solver->fields.has_flags || tells_of_cpu(loaded)) {
+        return loaded;
+    }
+    if (!find_offset(address, &offset)) {
+        return load_from_elsewhere(solver, site, address, loaded);
+    }
+    int size = op_at(site)->width;
+    Value mask;
+    int flag_bytes = count_flag_bytes(solver, offset, size, &mask);
+    if (!flag_bytes || (size == 8 && is_used_as_pointer(solver, site))) {
+        return loaded;
+    }
+    if (flag_bytes == size && (mask.known & low_bits(8 * size)) && is_used_as_mask(solver, site)) {
+        /* The object may be of another kind, so the value can close a way but make none firm. */
+        lower_level(state, LEVEL_PRESUMED, CAUSE_HEAP, NO_BLOCK);
+        return mask;
+    }
+    return tainted(solver, loaded);
 }
 
 void note_branch_on_heap(Solver *solver, Graph *graph, u32 branch) {
@@ -120,10 +144,10 @@ void note_pointer_picked_by_heap(Solver *solver, PointsTo candidates) {
 }
 
 static bool may_load_flag(const Solver *solver, const Op *op) {
-    Value flag;
+    Value mask;
     return op->code == OP_LOAD && op->left < REGISTER_COUNT &&
            op->left != solver->architecture->stack_register &&
-           read_flag(solver, (u32)op->immediate, op->width, &flag);
+           count_flag_bytes(solver, (u32)op->immediate, op->width, &mask);
 }
 
 static bool may_read_flag(Solver *solver, u32 function) {

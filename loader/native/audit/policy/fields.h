@@ -1,7 +1,7 @@
 /* Answers that are kept in objects on the heap. Such a field is known by its offset alone.
  *
- * The survey finds the fields and their values beforehand. A load gets that value if it looks like
- * the test of a flag. At any sign that an answer is read in another way, it counts as leaked.
+ * The survey finds these flags beforehand. What depends on a load from one is presumed guarded, and
+ * the rest of the heap is not. A load that is used as a mask of features gets the target's value.
  */
 #ifndef CPUGATE_POLICY_FIELDS_H
 #define CPUGATE_POLICY_FIELDS_H
@@ -13,8 +13,8 @@ void add_field_byte(Solver *solver, u32 offset, FieldByte byte);
 /* A path has stored an answer at an address that no state has a word for, or on the heap. */
 void store_answer_in_field(Solver *solver, Value address, int size, Value answer);
 
-/* What a load gives, which `loaded` without regard to the fields. */
-Value load_from_field(Solver *solver, Site site, Value address, Value loaded);
+/* What a load gives. `loaded` is that without regard to the flags. */
+Value load_from_field(Solver *solver, State *state, Site site, Value address, Value loaded);
 
 /* An object within another has its fields at two offsets. So what the heap decides may be a check
  * all the same, if it picks a kernel. */

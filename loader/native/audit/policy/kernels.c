@@ -136,47 +136,26 @@ bool may_pick_kernel(Solver *solver, Graph *graph, u32 branch) {
     return deeds_from(solver, graph, fallback, NO_BLOCK).works;
 }
 
-static u64 register_bit(int reg) {
-    return reg < REGISTER_COUNT ? (u64)1 << reg : 0;
-}
-
-/* The registers that are made from a loaded value, once one more operation has run. */
-static u64 derived_after(const Op *op, u64 derived) {
-    if (op->code == OP_STORE || op->code == OP_MIX_VECTOR) {
-        return derived;
-    }
-    u64 read = register_bit(op->left) | register_bit(op->right);
-    if (op->code == OP_SELECT) {
-        read |= register_bit(FLAGS);
-    }
-    u64 written = register_bit(op->to) | register_bit(op->flags);
-    bool is_derived = op->code != OP_LOAD && (read & derived);
-    return is_derived ? derived | written : derived & ~written;
-}
-
-static bool is_passed_near_kernel(const Solver *solver, u64 callee, u64 derived) {
-    for (int index = 0; index < solver->convention->argument_count; index++) {
-        if (derived & register_bit(solver->convention->arguments[index])) {
-            return is_near_kernel_at(solver, callee);
+/* `depth` is how many further calls to look through. */
+static int count_kernels_named(Solver *solver, u32 node, int depth) {
+    Edges edges = edges_from(solver->program, node);
+    int count = 0;
+    for (u32 index = 0; index < edges.count && count < MIN_KERNELS_OF_INSTALLER; index++) {
+        u32 named = edges.items[index].node;
+        if (has_lacking(solver, named)) {
+            count++;
+        } else if (depth && is_near_kernel(solver, named)) {
+            count += count_kernels_named(solver, named, depth - 1);
         }
     }
-    return false;
+    solver->budget.steps += edges.count;
+    return count;
 }
 
-bool loads_kernels_flag(Solver *solver, Site load) {
-    const Block *block = &load.graph->blocks[load.block];
-    const Op *ops = block_ops(load.graph, block);
-    u64 derived = register_bit(ops[load.op].to);
-    for (u32 index = load.op + 1; index < block->op_count && derived; index++) {
-        if (ops[index].code == OP_CALL) {
-            return is_passed_near_kernel(solver, (u64)ops[index].immediate, derived);
-        }
-        derived = derived_after(&ops[index], derived);
-    }
-    if (block->flow == FLOW_JUMP && block->taken != NO_BLOCK) {
-        const Block *target = &load.graph->blocks[block->taken];
-        return target->flow == FLOW_TAIL_CALL &&
-               is_passed_near_kernel(solver, target->address, derived);
-    }
-    return (derived & register_bit(block->via)) && may_pick_kernel(solver, load.graph, load.block);
+bool may_install_kernels(Solver *solver, u64 function) {
+    u32 node = node_at(solver->program, function);
+    /* Each call on the way may go through a stub. */
+    int depth = 2 * DISTANCE_FROM_DISPATCHER - 1;
+    return node != NO_NODE && is_near_kernel(solver, node) && !has_lacking(solver, node) &&
+           count_kernels_named(solver, node, depth) >= MIN_KERNELS_OF_INSTALLER;
 }

@@ -1,4 +1,4 @@
-/* What the shape of a function says: whether a branch or a load may be what picks a kernel. */
+/* What the shape of a function says: whether a branch or a callee may be what picks a kernel. */
 #ifndef CPUGATE_POLICY_KERNELS_H
 #define CPUGATE_POLICY_KERNELS_H
 
@@ -10,7 +10,7 @@ u32 side_with_kernel(Solver *solver, Graph *graph, u32 branch);
 /* More loosely: whether only one side comes near a kernel, and the other does more than give up. */
 bool may_pick_kernel(Solver *solver, Graph *graph, u32 branch);
 
-/* Whether a load's result, within its block, goes to such a branch or to a kernel's caller. */
-bool loads_kernels_flag(Solver *solver, Site load);
+/* Whether the function at this address names many kernels, itself or through its callees. */
+bool may_install_kernels(Solver *solver, u64 function);
 
 #endif

@@ -21,6 +21,23 @@ void note_surveyed_store(Solver *solver, Value field, int size, Value answer) {
     PUSH(solver->allocator, survey->stores, store);
 }
 
+/* What start-up stores is settled, and so is what a function stores that asks the CPU. */
+void note_surveyed_read(Solver *solver, u32 variable) {
+    Survey *survey = &solver->survey;
+    if (!survey->is_running || survey->has_read_setting) {
+        return;
+    }
+    Edges edges = edges_to(solver->program, variable);
+    for (u32 index = 0; index < edges.count; index++) {
+        u32 writer = edges.items[index].node;
+        const NodeFacts *facts = &solver->nodes[writer];
+        bool asks = node_of(solver->program, writer)->asks || facts->relevance.calls_question;
+        bool is_settled = asks || facts->surveying.has_run_at_load || facts->runs.is_active;
+        survey->has_read_setting |= edges.items[index].kind == EDGE_STORE && !is_settled;
+    }
+    solver->budget.steps += edges.count / SCANNED_BLOCKS_PER_STEP;
+}
+
 static void mark_exports(Solver *solver) {
     for (size_t index = 0; index < solver->roots.count; index++) {
         Root root = solver->roots.items[index];
@@ -96,6 +113,7 @@ static bool has_only_direct_callers(const Program *program, u32 function) {
 static Value result_for(Solver *solver, u32 function, Value first_argument) {
     State *entry = start_up_state(solver, function);
     set_argument(solver, entry, 0, first_argument);
+    solver->survey.has_read_setting = false;
     State *after = evaluate_outermost(solver, function, entry);
     if (!after) {
         return unknown(FROM_INPUT);
@@ -108,7 +126,11 @@ static Value result_for(Solver *solver, u32 function, Value first_argument) {
 static void add_reply(Solver *solver, u32 function, u64 argument, Value result) {
     if (tells_of_cpu(result) && result.space == SPACE_NUMBER) {
         Reply reply = {
-            node_start(solver->program, function), argument, {result.bits, result.known}};
+            .export = node_start(solver->program, function),
+            .argument = argument,
+            .answer = {result.bits, result.known},
+            .is_sure = !solver->survey.has_read_setting,
+        };
         PUSH(solver->allocator, solver->survey.replies, reply);
     }
 }
@@ -165,6 +187,21 @@ static size_t survey_round(Solver *solver, size_t first) {
     return stop;
 }
 
+/* In the loader's order, since a later one may amend what an earlier one has stored. */
+static void run_initialisers(Solver *solver) {
+    for (size_t index = 0; index < solver->roots.count && solver->budget.steps < SURVEY_STEPS; index++) {
+        Root root = solver->roots.items[index];
+        u32 node = node_starting_at(solver->program, root.address);
+        if (root.kind != ROOT_INITIALISER || node == NO_NODE || !is_function(solver->program, node) ||
+            !is_within(solver, node, DISTANCE_WORTH_PRECISION)) {
+            continue;
+        }
+        result_for(solver, node, unknown(FROM_INPUT));
+        solver->nodes[node].surveying.has_run_at_load = true;
+        solver->nodes[node].surveying.is_enlisted = true;
+    }
+}
+
 void survey_answers(Solver *solver) {
     const Program *program = solver->program;
     solver->survey.is_running = true;
@@ -174,10 +211,14 @@ void survey_answers(Solver *solver) {
     solver->budget.limit = STEPS;
     start_checks(solver, find_relevance(solver));
     mark_exports(solver);
+    run_initialisers(solver);
     for (u32 node = 0; node < node_count(program); node++) {
         if (node_of(program, node)->asks) {
             enlist(solver, node);
         }
+    }
+    if (!solver->survey.candidates.count) {
+        enlist_readers_of_answers(solver);
     }
     size_t done = 0;
     for (int round = 0; round < SURVEY_ROUNDS && done < solver->survey.candidates.count; round++) {

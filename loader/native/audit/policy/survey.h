@@ -11,4 +11,7 @@ void survey_answers(Solver *solver);
 /* A path of the survey has stored an answer in a field. */
 void note_surveyed_store(Solver *solver, Value field, int size, Value answer);
 
+/* A path has read a variable, in the survey or not. */
+void note_surveyed_read(Solver *solver, u32 variable);
+
 #endif

@@ -134,6 +134,7 @@ static void push_frame(Solver *solver, u32 node, const Graph *graph, State *stat
         .node = node,
         .stack_top = stack_pointer(solver, state)->bits,
         .first_step = solver->budget.steps,
+        .first_fork = state->fork,
         .first_visit = solver->visits.count,
         .way = way_of(state),
     };

@@ -2,6 +2,7 @@
 
 #include "policy/checks.h"
 #include "policy/relevance.h"
+#include "policy/survey.h"
 #include "solver/worklist.h"
 
 static Value value_of_pointer(const Pointer *pointer) {
@@ -72,6 +73,8 @@ Value load_global(Solver *solver, u64 address, int size) {
 
     NodeFacts *facts = &solver->nodes[node];
     add_to_list(solver, &facts->variable.readers, solver->globals.reader);
+    facts->variable.last_read = solver->last_fork;
+    note_surveyed_read(solver, node);
     value.is_answer |= facts->checking.is_probed;
     if (!facts->variable.is_clobbered || value.is_answer) {
         return value;

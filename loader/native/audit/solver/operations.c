@@ -48,7 +48,7 @@ static Value run_load(Solver *solver, State *state, Site site) {
     const Op *op = op_at(site);
     Value address = address_of(state, op);
     Value loaded = load(solver, state, address, op->width);
-    return load_from_field(solver, site, address, loaded);
+    return load_from_field(solver, state, site, address, loaded);
 }
 
 static Value run_select(Solver *solver, State *state, const Op *op) {

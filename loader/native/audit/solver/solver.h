@@ -40,6 +40,7 @@ typedef struct {
     u32 chain; /* the calls that lead here; 0 until it is needed */
     u64 stack_top;
     u64 first_step;
+    u32 first_fork; /* the state's, at the entry */
     size_t first_visit;
     u32 current_block;
     u32 first_pending_block; /* no block before it has a pending state */
@@ -145,6 +146,7 @@ typedef struct {
     ARRAY(FieldByte) bytes;
     Map index_of_offset;
     bool has_flags;
+    bool has_masks; /* flags whose values are given */
 } Fields;
 
 typedef struct {
@@ -164,6 +166,7 @@ typedef struct {
     u64 export;
     u64 argument;
     Answer answer;
+    bool is_sure; /* no other call could have changed it */
 } Reply;
 
 /* policy/survey.c */
@@ -175,6 +178,7 @@ typedef struct {
     /* Of the outermost function. */
     bool has_only_direct_callers;
     bool has_filled_argument; /* it has stored an answer through a pointer that it was given */
+    bool has_read_setting;    /* it has read a variable that other calls may store to */
 } Survey;
 
 /* policy/page_size.c */

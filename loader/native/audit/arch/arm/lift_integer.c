@@ -266,24 +266,29 @@ static void lift_multiply_add(Instruction *out, u32 word) {
     emit(out, has_bit(word, 15) ? OP_SUB : OP_ADD, width, unless_zr(field_rd(word)), addend, T0, 0);
 }
 
+/* RBIT and CLZ, with which dispatchers find the best target in a mask. */
+static bool lift_bit_scan(Instruction *out, u32 word) {
+    enum {
+        RBIT = 0x2D6 << 11,
+        CLZ = RBIT | 4
+    };
+    int operation = bit_field(word, 10, 21);
+    int width = operand_width(word);
+    if (operation == RBIT) {
+        emit(out, OP_REVERSE, width, T0, unless_zr(field_rn(word)), IMMEDIATE, 0);
+    } else if (operation == CLZ) {
+        emit_high_zeros(out, width, T0, unless_zr(field_rn(word)));
+    } else {
+        return false;
+    }
+    emit_move(out, width, unless_zr(field_rd(word)), T0);
+    return true;
+}
+
 static void lift_other_with_registers(Instruction *out, u32 word) {
     bool has_one_source = bit_field(word, 21, 10) == 0x2D6;
     if (has_one_source && field_rm(word) == 1) {
         return; /* signing a pointer leaves what it points to */
-    }
-    enum {
-        RBIT = 0,
-        CLZ = 4
-    };
-    int operation = bit_field(word, 10, 6);
-    if (has_one_source && field_rm(word) == 0 && (operation == RBIT || operation == CLZ)) {
-        int width = operand_width(word);
-        emit(out, OP_REVERSE, width, T0, unless_zr(field_rn(word)), IMMEDIATE, 0);
-        if (operation == CLZ) {
-            emit(out, OP_LOW_ZEROS, width, T0, T0, IMMEDIATE, 0);
-        }
-        emit_move(out, width, unless_zr(field_rd(word)), T0);
-        return;
     }
     int right = has_one_source ? NONE : unless_zr(field_rm(word));
     emit_opaque(out, T0, unless_zr(field_rn(word)), right);
@@ -306,7 +311,7 @@ void arm_lift_with_registers(Instruction *out, u32 word) {
         lift_shift_by_register(out, word);
     } else if (bit_field(word, 24, 5) == 0x1B && bit_field(word, 21, 2) < 2) {
         lift_multiply_add(out, word);
-    } else {
+    } else if (!lift_bit_scan(out, word)) {
         lift_other_with_registers(out, word);
     }
 }
