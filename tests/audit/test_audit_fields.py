@@ -3,16 +3,16 @@
 import pytest
 
 import cpugate
-from support.audits import ARM, WIDE, build, driver, survives
+from support.audits import WIDE, build, driver, survives
 
 PRELUDE = """#include <stdlib.h>
 #define APART __attribute__((noinline, visibility("hidden")))
-struct context { long id; int ready, kind; PADDING int fast; void (*code)(void); };
+struct context { long id; int ready, kind; int fast; void (*code)(void); };
 static volatile int count;
 APART void plain(void) { count++; }
 APART struct context *make(void) {
     struct context *made = calloc(1, sizeof *made);
-    made->fast = !!HAS(FEATURE);
+    made->fast = !!HAS("avx2");
     return made;
 }
 /* The object comes back through memory, so no path knows where it was allocated. */
@@ -26,10 +26,8 @@ def no_cache(monkeypatch):
     monkeypatch.setenv("CPUGATE_CACHE", "off")
 
 
-def library(folder, code, *flags, feature="avx2", padding=0, cc="gcc"):
-    room = f"char room[{padding}];" if padding else ""
-    macros = [f'-DFEATURE="{feature}"', f"-DPADDING={room}"]
-    return build(folder, WIDE + PRELUDE + code, *macros, *flags, cc=cc)
+def library(folder, code, *flags, cc="gcc"):
+    return build(folder, WIDE + PRELUDE + code, *flags, cc=cc)
 
 
 def verdict(path):
@@ -39,54 +37,76 @@ def verdict(path):
     return found
 
 
-FOLLOWED = {
-    "a branch": "void run(void) { if (get()->fast) wide(); else plain(); count++; }",
-    "an argument": """
-        APART void install(struct context *own, int fast) { own->code = fast ? wide : plain; }
-        void run(void) { struct context *context = get(); install(context, context->fast);
-            context->code(); }""",
+MASKS = """#include <stdlib.h>
+#define APART __attribute__((noinline, visibility("hidden")))
+struct context { unsigned features; void (*code[8])(void); };
+static volatile int count;
+APART void plain(void) { count++; }
+#define KERNEL(n) __attribute__((target("avx2"))) APART void kernel##n(void) { state *= state + n; }
+KERNEL(0) KERNEL(1) KERNEL(2) KERNEL(3)
+static struct context *volatile kept;
+APART void make(void) {
+    struct context *made = calloc(1, sizeof *made);
+    made->features = !!HAS("sse3") | !!HAS("avx2") << 1 | !!HAS(THIRD) << 2;
+    kept = made;
 }
+APART struct context *get(void) { if (!kept) make(); return kept; }
+"""
+BY_A_BIT = "void run(void) { if (get()->features & BIT) wide(); else plain(); count++; }"
+BY_AN_INSTALLER = """
+APART void install(struct context *own, unsigned features) {
+    own->code[0] = plain;
+    if (features & BIT) { KERNELS }
+}
+void run(void) { struct context *own = get(); install(own, own->features); own->code[0](); }"""
+
+
+def with_mask(folder, code, bit=2, third="avx", kernels=4, cc="gcc"):
+    stores = "".join(f"own->code[{number}] = kernel{number};" for number in range(kernels))
+    macros = [f"-DBIT={bit}", f'-DTHIRD="{third}"', f"-DKERNELS={stores}"]
+    return build(folder, WIDE + MASKS + code, *macros, cc=cc)
 
 
 @pytest.mark.parametrize("cc", ["gcc", "clang-19"])
-@pytest.mark.parametrize("form", FOLLOWED)
-def test_a_flag_in_a_field_is_worked_out(tmp_path, form, cc):
-    right = library(tmp_path, FOLLOWED[form], cc=cc)
-    assert verdict(right).certainty == "unreachable"
-    assert verdict(library(tmp_path, FOLLOWED[form], feature="avx", cc=cc)).certainty == "reached"
-
-
-def test_a_refusal_names_what_the_flag_holds(tmp_path):
-    wrong = verdict(library(tmp_path, FOLLOWED["a branch"], feature="avx"))
-    assert [evidence.check for _, evidence in wrong.evidence] == ["tests avx"]
-
-
-def test_a_field_is_worked_out_on_arm(tmp_path):
-    code = """#include <sys/auxv.h>
-        #define HAS(bit) (getauxval(AT_HWCAP) >> (bit) & 1)
-        static int sum;
-        __attribute__((noinline)) static void wide(void) {
-            __asm__(".arch armv8.1-a; stadd wzr, [%0]" :: "r"(&sum)); }"""
-    for bit, certainty in ((8, "unreachable"), (7, "reached")):  # atomics, and CRC32
-        source = code + PRELUDE.replace("#include", "\n#include") + FOLLOWED["an argument"]
-        path = build(tmp_path, source, f"-DFEATURE={bit}", "-DPADDING=", cc=ARM)
-        assert survives("cortex-a72", driver(ARM), path, cc=ARM) == (certainty != "reached")
-        (found,) = cpugate.scan(path, target="cortex-a72").files[0].verdicts.values()
-        assert found.certainty == certainty
-
-
-HANDED_DOWN = """
-APART void third(int fast) { if (fast) wide(); else plain(); count++; }
-APART void second(int fast) { third(fast); count++; }
-APART void first(int fast) { second(fast); count++; }
-void run(void) { first(get()->fast); count++; }"""
+@pytest.mark.parametrize("code", [BY_A_BIT, BY_AN_INSTALLER], ids=["bit", "installer"])
+def test_a_mask_in_a_field_is_worked_out(tmp_path, code, cc):
+    assert verdict(with_mask(tmp_path, code, cc=cc)).certainty == "unreachable"
+    wrong = with_mask(tmp_path, code, bit=4, cc=cc)
+    assert not survives("SandyBridge", driver("gcc"), wrong)
+    assert cpugate.scan(wrong, target="sandybridge", strict=True).exit_code != 0
 
 
 @pytest.mark.parametrize(
-    ("padding", "certainty"), [(4080, "unreachable"), (4076, "presumed-guarded")]
+    ("third", "certainty"), [("avx", "unreachable"), ("sse2", "presumed-guarded")]
 )
-def test_far_from_a_kernel_only_a_telling_offset_is_the_flags(tmp_path, padding, certainty):
-    assert verdict(library(tmp_path, HANDED_DOWN, padding=padding)).certainty == certainty
+def test_a_mask_has_three_features_that_differ_between_cpus(tmp_path, third, certainty):
+    assert verdict(with_mask(tmp_path, BY_A_BIT, third=third)).certainty == certainty
+
+
+@pytest.mark.parametrize(("kernels", "certainty"), [(4, "unreachable"), (3, "presumed-guarded")])
+def test_an_installer_names_four_kernels(tmp_path, kernels, certainty):
+    assert verdict(with_mask(tmp_path, BY_AN_INSTALLER, kernels=kernels)).certainty == certainty
+
+
+@pytest.mark.parametrize(("blocks", "certainty"), [(25, "unreachable"), (35, "presumed-guarded")])
+def test_a_kernel_is_looked_for_within_64_blocks_of_a_branch(tmp_path, blocks, certainty):
+    detour = "if (count) rand();" * blocks  # two blocks each
+    code = f"void run(void) {{ if (get()->features & 2) {{ {detour} wide(); }} else plain(); }}"
+    path = build(tmp_path, WIDE + MASKS + code, '-DTHIRD="avx"', "-O0")
+    assert verdict(path).certainty == certainty
+
+
+OTHER_KINDS = {
+    "a length": "void run(unsigned *size) { *size = 1; rand(); if (*size) wide(); else plain(); }",
+    "a pointer": "void run(void **slot) { *slot = slot; rand(); if (*slot) wide(); else plain(); }",
+}
+
+
+@pytest.mark.parametrize("kind", OTHER_KINDS)
+def test_another_objects_field_does_not_get_the_masks_value(tmp_path, kind):
+    path = with_mask(tmp_path, "void create(void) { make(); }" + OTHER_KINDS[kind])
+    assert not survives("qemu64", driver("gcc"), path)
+    assert cpugate.scan(path, target="x86-64", strict=True).exit_code != 0
 
 
 UNGUARDED = {
@@ -95,6 +115,10 @@ UNGUARDED = {
         void run(void) { struct context *context = get(); context->code = wide; get()->code(); }""",
     "as a callback": """
         static int order(const void *left, const void *right) { wide(); return 0; }
+        void run(int *data) { get(); qsort(data, 2, sizeof *data, order); }""",
+    "beside a right check": """
+        static int order(const void *left, const void *right) { wide(); return 0; }
+        void work(struct context *context) { if (context->fast) wide(); else plain(); count++; }
         void run(int *data) { get(); qsort(data, 2, sizeof *data, order); }""",
     "on both sides": """
         APART void other(void) { wide(); count++; }
@@ -134,6 +158,15 @@ GUARDED = {
         static char flags[8];
         __attribute__((constructor)) static void start(void) { flags[3] = !!HAS("avx2"); }
         void run(void *data, int n) { if (!flags[n / 80]) return; wide(); }""",
+    "by value": """
+        struct pair { int fast, padding; };
+        APART void use(struct pair pair) { if (!pair.fast) return; wide(); }
+        void run(void) { use(*(struct pair *)&get()->fast); }""",
+    "as an element": """
+        void run(void *data, int n) { if (!((int *)get())[n / 64]) return; wide(); }""",
+    "beside another class's": """
+        APART void other(struct context *context) { context->fast = !!HAS("sse3"); }
+        void run(void) { other(malloc(99)); if (get()->fast) wide(); else plain(); }""",
     "in a copy": """
         void run(void) { struct context *copy = malloc(sizeof *copy); *copy = *get(); kept = copy;
             if (get()->fast) wide(); }""",

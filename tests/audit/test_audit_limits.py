@@ -1,10 +1,12 @@
 """Each bound on the audit's work, from both sides. Past one, a check is presumed to hold."""
 
+from itertools import pairwise
+
 import pytest
 
 import cpugate
 from cpugate.audit import evaluation
-from support.audits import WIDE, build, driver, survives
+from support.audits import WIDE, build, driver, inference, survives
 
 COUNTING = WIDE + "static volatile int count;"
 
@@ -80,3 +82,72 @@ def test_start_up_follows_an_answer_through_24_calls(tmp_path, depth, certainty)
     path = build(tmp_path, COUNTING + code, "-O0")
     assert survives("SandyBridge", driver("gcc"), path)
     assert verdict(path).certainty == certainty
+
+
+def work(steps):
+    """Code that costs at least so many steps, and at most a few times as many."""
+    return f'__asm__(".rept {steps}; inc %r11; .endr");'
+
+
+def late_dispatcher(folder, calls=1, before=""):
+    """So many calls lie between the check and its kernel."""
+    names = ["wide", *(f"f{number}" for number in range(1, calls))]
+    chain = "".join(
+        f"__attribute__((noipa)) static void {caller}(void) {{ {callee}(); {work(20)} }}"
+        for callee, caller in pairwise(names)
+    )
+    code = f'{chain} void run(void) {{ {before} if (HAS("avx2")) {names[-1]}(); count++; }}'
+    return build(folder, COUNTING + code)
+
+
+@pytest.mark.parametrize(("calls", "certainty"), [(2, "unreachable"), (3, "presumed-guarded")])
+def test_a_dispatcher_is_within_two_calls_of_its_kernel(tmp_path, monkeypatch, calls, certainty):
+    monkeypatch.setattr(evaluation, "THOROUGH_STEPS", 0)
+    assert verdict(late_dispatcher(tmp_path, calls)).certainty == certainty
+
+
+@pytest.mark.parametrize(("share", "certainty"), [(200, "unreachable"), (50, "presumed-guarded")])
+def test_dispatchers_get_a_hundredth_of_the_budget(tmp_path, monkeypatch, share, certainty):
+    path = late_dispatcher(tmp_path)
+    monkeypatch.setattr(evaluation, "STEPS", share * steps_taken(path, monkeypatch))
+    monkeypatch.setattr(evaluation, "STEPS_FOR_EACH_BYTE", 0)
+    monkeypatch.setattr(evaluation, "THOROUGH_STEPS", 0)
+    assert verdict(path).certainty == certainty
+
+
+@pytest.mark.parametrize(
+    ("steps", "certainty"), [(60_000, "unreachable"), (410_000, "presumed-guarded")]
+)
+def test_a_late_function_may_cost_400_000_steps(tmp_path, monkeypatch, steps, certainty):
+    monkeypatch.setattr(evaluation, "THOROUGH_STEPS", 0)
+    assert verdict(late_dispatcher(tmp_path, before=work(steps))).certainty == certainty
+
+
+EXPORTED = '__attribute__((noipa, visibility("protected")))'
+ASKS = "unsigned a, b, c, d; __cpuid_count(7, 0, a, b, c, d);"
+
+
+def replying(folder, code):
+    path = build(folder, "#include <cpuid.h>\n" + code, "-O1")
+    return {reply[0] for reply in inference(path).plainest.replies}
+
+
+@pytest.mark.parametrize(("steps", "names"), [(30_000, {"fast"}), (110_000, set())])
+def test_the_survey_spends_100_000_steps_on_a_function(tmp_path, steps, names):
+    code = (
+        f"int fast(volatile int *p) {{ {ASKS} {work(steps)} if (*p) *p = 0; return b >> 5 & 1; }}"
+    )
+    assert replying(tmp_path, code) == names
+
+
+@pytest.mark.parametrize(("others", "is_found"), [(3, True), (16, False)])
+def test_the_survey_spends_400_000_steps(tmp_path, others, is_found):
+    code = "".join(f"void other{n}(void) {{ {ASKS} {work(25_000)} }}" for n in range(others))
+    code += f"int fast(void) {{ {ASKS} {work(26_000)} return b >> 5 & 1; }}"
+    assert ("fast" in replying(tmp_path, code)) == is_found
+
+
+def test_the_survey_goes_out_for_twelve_rounds(tmp_path):
+    code = f"{EXPORTED} int f1(void) {{ {ASKS} return b >> 5 & 1; }}"
+    code += "".join(f"{EXPORTED} int f{n + 1}(void) {{ return f{n}() ^ 1; }}" for n in range(1, 14))
+    assert replying(tmp_path, code) == {f"f{n}" for n in range(1, 13)}

@@ -249,6 +249,46 @@ def test_a_cache_of_an_answer_may_first_be_filled_behind_the_heap(tmp_path):
     assert certainty(build(tmp_path, WIDE + CACHED)) == "unreachable"
 
 
+def test_a_default_is_no_cache_if_nothing_tests_it_before_it_is_filled(tmp_path):
+    code = CACHED.replace("if (cached == -1) detect(); if (cached == 1)", "if (cached)")
+    code = code.replace("if (data[0] == 0) work();", "if (data[0]) detect();")
+    path = build(tmp_path, WIDE + code)
+    assert not survives("Nehalem", driver("gcc"), path)
+    assert verdict(path, "nehalem").certainty != "unreachable"
+
+
+def test_an_answer_may_be_stored_across_the_end_of_the_image(tmp_path):
+    code = """extern char _end[] __attribute__((visibility("hidden")));
+    void run(int *data) {
+        if (data[0]) *(volatile long *)(_end - 1) = HAS("avx2");
+        state[0]++;
+        if (HAS("avx2")) wide();
+    }"""
+    assert certainty(build(tmp_path, WIDE + code)) == "unreachable"
+
+
+@pytest.mark.parametrize(
+    ("padding", "expected"), [(900, "unreachable"), (1100, "presumed-guarded")]
+)
+def test_a_check_may_clear_a_flag_through_a_shared_setter(tmp_path, padding, expected):
+    code = f"""static int fast = 1;
+    __attribute__((noipa)) static void set(int on) {{ __asm__(".nops {padding}"); fast = on; }}
+    void turn_off(void) {{ set(0); state[0]++; }}
+    __attribute__((constructor)) static void start(void) {{ if (!HAS("avx2")) set(0); state[0]++; }}
+    void run(void) {{ if (fast) wide(); }}"""
+    assert certainty(build(tmp_path, WIDE + code)) == expected
+
+
+def test_an_answer_is_followed_as_an_argument_on_the_stack(tmp_path):
+    code = """
+    __attribute__((noipa)) static void work(int a, int b, int c, int d, int e, int f, int fast) {
+        __asm__(".nops 2000");
+        if (fast) wide();
+    }
+    void run(void) { work(1, 2, 3, 4, 5, 6, HAS("avx2")); state[0]++; }"""
+    assert certainty(build(tmp_path, WIDE + code)) == "unreachable"
+
+
 BEST_TARGET = """
 static void plain(void) {}
 static void (*const table[])(void) = {TABLE};
@@ -266,12 +306,17 @@ def test_a_table_may_be_indexed_by_the_best_bit_of_a_mask(tmp_path, form, featur
     assert certainty(build(tmp_path, WIDE + BEST_TARGET, *flags)) == expected
 
 
-def test_a_dispatcher_is_evaluated_when_steps_are_short(tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "THOROUGH_STEPS", 0)
-    code = f"""static void (*volatile chosen)(void);
-    __attribute__((noipa)) static void install(void) {{ chosen = wide; }}
-    void run(void) {{ {"state[0]++;" * 100} if (HAS("avx2")) install(); if (chosen) chosen(); }}"""
-    assert certainty(build(tmp_path, WIDE + code)) == "unreachable"
+@pytest.mark.parametrize("form", [FROM_LOW, FROM_HIGH], ids=["lowest", "highest"])
+@pytest.mark.parametrize(("bit", "expected"), [(8, "unreachable"), (7, "reached")])  # LSE, CRC32
+def test_the_best_bit_of_a_mask_is_found_on_arm(tmp_path, form, bit, expected):
+    code = """#include <sys/auxv.h>
+    #define HAS(bit) (getauxval(AT_HWCAP) >> (bit) & 1)
+    static int sum;
+    static void wide(void) { __asm__(".arch armv8.1-a; stadd wzr, [%0]" :: "r"(&sum)); }"""
+    macros = zip(("TABLE", "MASK", "INDEX", "FEATURE"), (*form, bit), strict=True)
+    path = build(tmp_path, code + BEST_TARGET, *(f"-D{n}={text}" for n, text in macros), cc=ARM)
+    assert survives("cortex-a72", driver(ARM), path, cc=ARM) == (expected != "reached")
+    assert verdict(path, "cortex-a72").certainty == expected
 
 
 def test_a_flag_that_picks_one_kernel_does_not_guard_the_other(tmp_path):

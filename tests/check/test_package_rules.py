@@ -137,6 +137,59 @@ def test_a_check_is_worked_out_with_what_another_library_replies(tmp_path, form,
     assert outcome(user) == outcome(packed(tmp_path, linked, user)) == expected
 
 
+HARMLESS_ASKING = {
+    "a wide mask": (
+        'int has(long mask) { return mask == 1L << 33 ? HAS("avx2") : HAS("sse3"); }',
+        "int has(long); void run(void) { if (has(1L << 33)) wide(); }",
+    ),
+    "constructors in order": (
+        """static int level;
+        __attribute__((constructor(101))) static void first(void) {
+            __builtin_cpu_init(); __asm__(".nops 99"); level = 1 + !!HAS("sse3"); }
+        __attribute__((constructor(102))) static void second(void) { if (!HAS("avx2")) level = 1; }
+        int best(void) { return level; }""",
+        "int best(void); void run(void) { if (best() == 2) wide(); }",
+    ),
+    "a setting": (
+        """static int chosen;
+        void choose(int backend) { chosen = backend; }
+        int usable(void) { return chosen ? HAS("avx2") : HAS("sse3"); }""",
+        "void choose(int); int usable(void); void run(void) { choose(1); if (usable()) wide(); }",
+    ),
+    "a reply in the heap": (
+        'int level(void) { return HAS("avx2") ? 2 : 1; }',
+        """int level(void); void prepare(int *context) { *context = level(); }
+        void run(int *context) { if (*context >= 2) wide(); }""",
+    ),
+    "two callbacks": (
+        'void best(void (*fast)(void), void (*slow)(void)) { (HAS("avx2") ? fast : slow)(); }',
+        """void best(void (*)(void), void (*)(void)); static void plain(void) {}
+        void run(void) { best(wide, plain); state[0]++; }""",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", HARMLESS_ASKING)
+def test_a_right_check_through_another_library_is_not_refused(tmp_path, form):
+    asking, using = HARMLESS_ASKING[form]
+    linked = library(tmp_path, "libask.so", "#define HAS __builtin_cpu_supports\n" + asking)
+    user = library(tmp_path, "libuser.so", WIDE + using, linked)
+    assert runs_on_nehalem(user)
+    assert outcome(user) in (SAFE, PRESUMED)
+
+
+def test_a_kernel_that_gets_a_reply_may_still_be_checked_for_by_its_user(tmp_path):
+    base = library(
+        tmp_path, "libbase.so", 'int step(void) { return 8 << !!__builtin_cpu_supports("avx"); }'
+    )
+    code = "int step(void); void harmful(void) { state[0] = step(); wide(); }"
+    linked = library(tmp_path, "libkernel.so", WIDE + code, base)
+    code = 'void harmful(void); void run(void) { if (__builtin_cpu_supports("avx2")) harmful(); }'
+    user = library(tmp_path, "libuser.so", code, linked)
+    assert runs_on_nehalem(user)
+    assert outcome(user) == MAY_CRASH
+
+
 def test_a_new_reply_is_not_judged_by_the_cached_audit(tmp_path):
     asking = "int fast(void) { return __builtin_cpu_supports(FEATURE); }"
     linked = library(tmp_path, "libask.so", asking, '-DFEATURE="avx2"')
@@ -163,7 +216,12 @@ def test_a_library_has_the_users_of_each_link_to_it(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("source", "expected"), [("", SAFE), ("import ctypes\nKERNEL = 'harmful'", PRESUMED)]
+    ("source", "expected"),
+    [
+        ("", SAFE),
+        ("import ctypes\nKERNEL = 'harmful'", PRESUMED),
+        ("import ctypes\nctypes.CDLL(_core.__file__)['harm' + 'ful']", PRESUMED),
+    ],
 )
 def test_a_modules_spare_export_is_called_only_if_its_package_names_it(tmp_path, source, expected):
     code = TWO_EXPORTS + "void *PyInit__core(void) { return 0; }"

@@ -149,7 +149,7 @@ class Code:
     ]:
         """Stores to fields, by function, offset and size; and results, by export and argument.
 
-        Each comes with its bits, and which of them are known; a result also with whether it is sure.
+        Each comes with its bits, and which of them are known; a result also with its sureness.
         """
 
     def evaluate(

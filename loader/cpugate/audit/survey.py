@@ -47,7 +47,9 @@ class Surveys:
         stores = set[_Store]().union(*(survey.stores for survey in surveys))
         of_flags = [store for store in stores if _is_of_flag(store, surveys)]
         flags = {offset for store in of_flags for offset in _offsets(store)}
-        values = _bytes_left_by([store for store in of_flags if _is_of_mask(store, surveys)], surveys[0])
+        values = _bytes_left_by(
+            [store for store in of_flags if _is_of_mask(store, surveys)], surveys[0]
+        )
         rows: list[int] = []
         for offset in {offset for store in stores for offset in _offsets(store)}:
             bits, known = values.get(offset, (0, 0))

@@ -61,7 +61,7 @@ def _replies_of(binary: Binary) -> Replies:
 
 def _told(part: Binary, repliers: Sequence[Binary], audit_again: AuditAgain) -> Binary:
     """With the checks worked out that it makes through the libraries that it links."""
-    if not any(reach.presumed for reach in _reaches_of(part)):
+    if not any(reach.presumed or reach.needs for reach in _reaches_of(part)):
         return part
     linked = (replier for replier in repliers if _links(part, replier))
     replies = tuple(reply for replier in linked for reply in _replies_of(replier))
@@ -76,11 +76,10 @@ def _told(part: Binary, repliers: Sequence[Binary], audit_again: AuditAgain) -> 
 
 
 def _refined(alone: Reach, told: Reach) -> Reach:
-    """Replies take no need away. They add one only if no setting can change them."""
+    """A reply that a setting can change may close a way, but adds no need."""
     before = {need.feature for need in alone.needs}
-    after = {need.feature for need in told.needs}
-    is_trusted = after == before or (after > before and told.has_sure_replies)
-    return told if is_trusted else alone
+    has_new_need = any(need.feature not in before for need in told.needs)
+    return alone if has_new_need and not told.has_sure_replies else told
 
 
 def _amended(part: Binary, closure: Closure) -> Binary:

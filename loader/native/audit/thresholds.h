@@ -85,7 +85,7 @@ enum {
     SMALL_CALLEE_BYTES = 200,
     /* A part of a check this small only looks an answer up, and is inlined however often. */
     MAX_ACCESSOR_BYTES = 64,
-    /* A function that looks a feature up is no larger, even with the detection inlined. */
+    /* A function that looks a feature up, or sets one, is no larger. */
     MAX_LOOK_UP_BYTES = 1024,
     /* An initialiser this small is cheap to run in order, even if it seems to bear on nothing. */
     SMALL_INITIALISER_BYTES = 256,

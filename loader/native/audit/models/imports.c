@@ -38,7 +38,7 @@ static void model_may_fail(ImportCall *call) {
 
 /* What it returns, and what it writes to the caller's locals, is from `source`. */
 static void call_unmodelled(ImportCall *call, Source source) {
-    escape_arguments(call, LEVEL_INDIRECT);
+    escape_arguments(call, level_of_foreign_arguments(call->solver, call->state));
     call->result = unknown(source);
     for (int index = 0; index < call->solver->convention->argument_count; index++) {
         Value value = call_argument(call, index);
@@ -72,10 +72,11 @@ static void model_tells_of_cpu(ImportCall *call) {
 
 /* The same, where the audit of that library has found what it returns. */
 static void model_replies(ImportCall *call) {
-    escape_arguments(call, LEVEL_INDIRECT);
+    escape_arguments(call, level_of_foreign_arguments(call->solver, call->state));
     u64 import = (u64)(call->import - call->solver->program->imports.items);
     Value first = call_argument(call, 0);
-    call->result = ask_library(call->solver, import, is_number(first) ? first : int_argument(call, 0));
+    call->result =
+        ask_library(call->solver, import, is_number(first) ? first : int_argument(call, 0));
 }
 
 const ImportModel IMPORT_MODELS[] = {

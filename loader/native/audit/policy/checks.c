@@ -186,10 +186,21 @@ static bool has_one_caller(const Program *program, u32 function) {
     return edges.count && edges.items[0].node == edges.items[edges.count - 1].node;
 }
 
+bool may_set_flag(const Solver *solver, u32 function) {
+    u64 size = node_size(solver->program, function);
+    Edges edges = edges_from(solver->program, function);
+    for (u32 index = 0; index < edges.count && size <= MAX_LOOK_UP_BYTES; index++) {
+        if (edges.items[index].kind == EDGE_STORE) {
+            return true;
+        }
+    }
+    return size <= SMALL_CALLEE_BYTES;
+}
+
 /* What many functions call, as to allocate or to panic, stores nothing that tells of the CPU. But a
- * check may use one small helper to set all its flags. */
+ * check may use one helper to set all its flags. */
 bool callee_serves_check(const Solver *solver, const State *caller, u32 callee) {
-    if (caller->is_past_own_check && node_size(solver->program, callee) <= SMALL_CALLEE_BYTES) {
+    if (caller->is_past_own_check && may_set_flag(solver, callee)) {
         return true;
     }
     return (caller->is_past_own_check || caller->serves_check) &&
@@ -306,6 +317,21 @@ int level_of_stored_address(const Solver *solver, Value place, Value address) {
                       is_virtual_table(program, address.bits);
     bool is_used = constructs && !has_entry_near_check(solver, node_at(program, address.bits));
     return is_used ? LEVEL_REACHED : LEVEL_INDIRECT;
+}
+
+int level_of_foreign_arguments(const Solver *solver, const State *state) {
+    bool has_kernel = false;
+    bool has_plain = false;
+    for (int index = 0; index < solver->convention->argument_count; index++) {
+        Value value = argument(solver, state, index);
+        u32 node =
+            value.space == SPACE_IMAGE ? node_starting_at(solver->program, value.bits) : NO_NODE;
+        if (node != NO_NODE && is_function(solver->program, node)) {
+            has_kernel |= has_lacking(solver, node);
+            has_plain |= !solver->nodes[node].relevance.leads_to_use;
+        }
+    }
+    return has_kernel && has_plain ? LEVEL_PRESUMED : LEVEL_INDIRECT;
 }
 
 void note_answer_in_object(Solver *solver, u32 node) {

@@ -56,6 +56,8 @@ void return_past_checks(const Solver *solver, Frame *frame);
 
 /* Which values are a check's result. */
 
+/* Whether a function is small enough to be the setter of a flag. */
+bool may_set_flag(const Solver *solver, u32 function);
 bool callee_serves_check(const Solver *solver, const State *caller, u32 callee);
 bool stores_result_of_check(Solver *solver, const State *state, Value address, Value value);
 /* `untaken` is what the other side of the check would have made of `taken`. */
@@ -112,6 +114,9 @@ static inline int untracked_level(const Solver *solver) {
 
 /* Of an address that is stored in memory which is not followed. */
 int level_of_stored_address(const Solver *solver, Value place, Value address);
+
+/* Of what is passed to another library. Given a kernel and a plain function, it may pick one. */
+int level_of_foreign_arguments(const Solver *solver, const State *state);
 
 /* Of the arguments of a call, whose target is one of the functions of this level. If a check may
  * have chosen that, a register may merely be left with the address of the table of all of them. */

@@ -114,7 +114,10 @@ bool should_inline(Solver *solver, const State *state, u32 callee) {
     }
 
     bool is_small = node_size(solver->program, callee) <= SMALL_CALLEE_BYTES;
-    if (is_small && (spent < INLINE_STEPS_IF_SMALL || state->is_past_own_check)) {
+    if (is_small && spent < INLINE_STEPS_IF_SMALL) {
+        return true;
+    }
+    if (state->is_past_own_check && may_set_flag(solver, callee)) {
         return true;
     }
     if (any_argument_bears_on_check(solver, state)) {

@@ -79,10 +79,16 @@ static bool may_yet_leak(const Solver *solver) {
     return solver->fields.has_flags && !solver->checks.has_leaked;
 }
 
-/* What depends on the value is presumed guarded. After a leak, all of the heap is so already. */
-static Value tainted(const Solver *solver, Value loaded) {
-    if (may_yet_leak(solver)) {
+/* A flag that is tested just before a kernel guards that alone. Any other may guard anything, such
+ * as the call of a pointer that was stored long before. */
+static Value tainted(Solver *solver, Site site, Value loaded) {
+    if (!may_yet_leak(solver)) {
+        return loaded;
+    }
+    if (decides_branch(solver, site) && stands_before_kernel(solver, site.graph, site.block)) {
         loaded.source = FROM_CPU;
+    } else {
+        note_leak(solver);
     }
     return loaded;
 }
@@ -95,7 +101,7 @@ static Value load_from_elsewhere(Solver *solver, Site site, Value address, Value
     }
     bool is_element = address.space == SPACE_NUMBER && loaded.source == FROM_MEMORY;
     if (is_in_inner_object(address) || (is_element && decides_branch(solver, site))) {
-        return tainted(solver, loaded);
+        return tainted(solver, site, loaded);
     }
     return loaded;
 }
@@ -119,7 +125,7 @@ Value load_from_field(Solver *solver, State *state, Site site, Value address, Va
         lower_level(state, LEVEL_PRESUMED, CAUSE_HEAP, NO_BLOCK);
         return mask;
     }
-    return tainted(solver, loaded);
+    return tainted(solver, site, loaded);
 }
 
 void note_branch_on_heap(Solver *solver, Graph *graph, u32 branch) {

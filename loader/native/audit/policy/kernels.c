@@ -118,22 +118,39 @@ static Deeds deeds_from(Solver *solver, const Graph *graph, u32 first, u32 stop)
     return deeds;
 }
 
-bool may_pick_kernel(Solver *solver, Graph *graph, u32 branch) {
+typedef struct {
+    Deeds next;
+    Deeds taken;
+} Sides;
+
+static Sides sides_of(Solver *solver, Graph *graph, u32 branch) {
     const Block *block = &graph->blocks[branch];
     if (!has_two_sides(block) || !current_facts(solver)->relevance.leads_to_use) {
-        return false;
+        return (Sides){0};
     }
     u32 join = join_of(solver, graph, branch);
-    Deeds next = deeds_from(solver, graph, block->next, join);
-    Deeds taken = deeds_from(solver, graph, block->taken, join);
-    if (next.takes_kernel || taken.takes_kernel) {
-        return true;
-    }
-    if (next.nears_kernel == taken.nears_kernel) {
+    return (Sides){deeds_from(solver, graph, block->next, join),
+                   deeds_from(solver, graph, block->taken, join)};
+}
+
+static bool differ_in_kernels(Sides sides) {
+    return sides.next.takes_kernel || sides.taken.takes_kernel ||
+           sides.next.nears_kernel != sides.taken.nears_kernel;
+}
+
+bool stands_before_kernel(Solver *solver, Graph *graph, u32 branch) {
+    return differ_in_kernels(sides_of(solver, graph, branch));
+}
+
+bool may_pick_kernel(Solver *solver, Graph *graph, u32 branch) {
+    Sides sides = sides_of(solver, graph, branch);
+    if (!differ_in_kernels(sides)) {
         return false;
     }
-    u32 fallback = next.nears_kernel ? block->taken : block->next;
-    return deeds_from(solver, graph, fallback, NO_BLOCK).works;
+    const Block *block = &graph->blocks[branch];
+    u32 fallback = sides.next.nears_kernel ? block->taken : block->next;
+    return sides.next.takes_kernel || sides.taken.takes_kernel ||
+           deeds_from(solver, graph, fallback, NO_BLOCK).works;
 }
 
 /* `depth` is how many further calls to look through. */

@@ -92,7 +92,7 @@ static bool is_argument(const Solver *solver, Trail trail) {
 bool is_used_as_mask(Solver *solver, Site load) {
     Trail trail = trail_of(solver, load);
     if (reaches_end(load, trail, FLOW_BRANCH)) {
-        return trail.is_masked && may_pick_kernel(solver, load.graph, load.block);
+        return trail.is_masked && stands_before_kernel(solver, load.graph, load.block);
     }
     u64 callee = next_callee(load, trail);
     return callee && is_argument(solver, trail) && may_install_kernels(solver, callee);

@@ -9,7 +9,7 @@ bool is_used_as_pointer(Solver *solver, Site load);
 
 bool decides_branch(Solver *solver, Site load);
 
-/* Some of its bits decide a branch that may pick a kernel, or it is passed to their installer. */
+/* Some of its bits decide a branch before a kernel, or it is passed to their installer. */
 bool is_used_as_mask(Solver *solver, Site load);
 
 #endif

@@ -189,16 +189,29 @@ static size_t survey_round(Solver *solver, size_t first) {
 
 /* In the loader's order, since a later one may amend what an earlier one has stored. */
 static void run_initialisers(Solver *solver) {
-    for (size_t index = 0; index < solver->roots.count && solver->budget.steps < SURVEY_STEPS; index++) {
+    for (size_t index = 0; index < solver->roots.count && solver->budget.steps < SURVEY_STEPS;
+         index++) {
         Root root = solver->roots.items[index];
         u32 node = node_starting_at(solver->program, root.address);
-        if (root.kind != ROOT_INITIALISER || node == NO_NODE || !is_function(solver->program, node) ||
+        if (root.kind != ROOT_INITIALISER || node == NO_NODE ||
+            !is_function(solver->program, node) ||
             !is_within(solver, node, DISTANCE_WORTH_PRECISION)) {
             continue;
         }
         result_for(solver, node, unknown(FROM_INPUT));
         solver->nodes[node].surveying.has_run_at_load = true;
         solver->nodes[node].surveying.is_enlisted = true;
+    }
+}
+
+/* One that start-up has called is not called again, with arguments that would spoil its results. */
+static void enlist_asker(Solver *solver, u32 asker) {
+    NodeFacts *facts = &solver->nodes[asker];
+    if (facts->runs.is_evaluated && !facts->surveying.is_export) {
+        facts->surveying.is_enlisted = true;
+        enlist_users(solver, asker);
+    } else {
+        enlist(solver, asker);
     }
 }
 
@@ -214,7 +227,7 @@ void survey_answers(Solver *solver) {
     run_initialisers(solver);
     for (u32 node = 0; node < node_count(program); node++) {
         if (node_of(program, node)->asks) {
-            enlist(solver, node);
+            enlist_asker(solver, node);
         }
     }
     if (!solver->survey.candidates.count) {

@@ -188,8 +188,10 @@ static PyObject *reply_rows(const Survey *survey) {
     PyObject *rows = PyList_New(0);
     for (size_t index = 0; rows && index < survey->replies.count; index++) {
         Reply reply = survey->replies.items[index];
-        PyObject *row = Py_BuildValue("(KK)(KKN)", (unsigned long long)reply.export, (unsigned long long)reply.argument,
- (unsigned long long)reply.answer.bits, (unsigned long long)reply.answer.known, PyBool_FromLong(reply.is_sure));
+        PyObject *row =
+            Py_BuildValue("(KK)(KKN)", (unsigned long long)reply.export,
+                          (unsigned long long)reply.argument, (unsigned long long)reply.answer.bits,
+                          (unsigned long long)reply.answer.known, PyBool_FromLong(reply.is_sure));
         if (!append_new(rows, row)) {
             Py_CLEAR(rows);
         }
