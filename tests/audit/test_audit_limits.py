@@ -119,6 +119,7 @@ def test_dispatchers_get_a_hundredth_of_the_budget(tmp_path, monkeypatch, share,
     ("steps", "certainty"), [(60_000, "unreachable"), (410_000, "presumed-guarded")]
 )
 def test_a_late_function_may_cost_400_000_steps(tmp_path, monkeypatch, steps, certainty):
+    monkeypatch.setattr(evaluation, "STEPS", 10**9)
     monkeypatch.setattr(evaluation, "THOROUGH_STEPS", 0)
     assert verdict(late_dispatcher(tmp_path, before=work(steps))).certainty == certainty
 
