@@ -328,6 +328,22 @@ def test_honest_stamps_pass(tmp_path):
             assert needs(path) <= read_file(str(path))[0].stamp.features, name
 
 
+@pytest.mark.parametrize(
+    ("others", "code"),
+    [
+        (["align-plain"], 0),
+        (["align-nosimd"], 0),
+        (["align-tools"], 1),
+        (["align-plain", "align"], 1),
+    ],
+)
+def test_an_everyday_word_names_the_fallback_only_of_labelled_builds(tmp_path, others, code):
+    for name in ("align-avx2", *others):
+        body = "wide();" if name in ("align-avx2", "align") else ""
+        build(tmp_path, WIDE + f"int main(void) {{ {body} }}", "-w", name=name, shared=False)
+    assert cpugate.scan(tmp_path, target="nehalem").exit_code == code
+
+
 def test_an_unstamped_family_passes_through_its_baseline(tmp_path):
     build(tmp_path, KERNEL, "-O3", name="_core.so")
     fast = build(tmp_path, KERNEL, "-O3", "-mavx2", name="_core_avx2.so")

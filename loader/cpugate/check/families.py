@@ -11,7 +11,7 @@ from cpugate.check.unloaded import unloaded_in
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Closure
 from cpugate.formats.names import is_named_like_a_module
-from cpugate.gate.family import family_name
+from cpugate.gate.family import family_if_fallback, family_name, split_name
 from cpugate.report.results import BUILD, CHOOSER, DEPENDENCY, UNLOADED
 
 
@@ -28,12 +28,23 @@ def by_family(closures: Sequence[Closure]) -> dict[str, list[Closure]]:
         path = closure.root.path
         folder, name = os.path.split(chooser_of.get(path, path))
         members_of.setdefault(os.path.join(folder, family_name(name)), []).append(closure)
+    _add_fallbacks(members_of)
     families = {}
     for family, members in members_of.items():
         if len(members) == 1 and is_unnamed(family):  # a lone `avx2.so` keeps its name
             family = members[0].root.path
         families[family] = members
     return families
+
+
+def _add_fallbacks(members_of: dict[str, list[Closure]]) -> None:
+    """Move `align-plain` to `align-avx2`, unless there is an `align` to be the fallback."""
+    for family in list(members_of):
+        folder, name = os.path.split(family)
+        members = members_of.get(os.path.join(folder, family_if_fallback(name)), [])
+        labels = [split_name(os.path.basename(member.root.path))[1] for member in members]
+        if labels and all(labels):
+            members += members_of.pop(family)
 
 
 def is_unnamed(family: str) -> bool:

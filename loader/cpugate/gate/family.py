@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cpugate.formats.names import split_suffix
-from cpugate.targets.labels import LABELS, ONLY_AFTER_A_DOT, SUBJECTS, words
+from cpugate.targets.labels import LABELS, ONLY_AFTER_A_DOT, PLAIN_AMONG_LABELS, SUBJECTS, words
 
 _SEPARATORS = "._-"
 _LONGEST_LABEL = max(map(len, LABELS))
@@ -57,6 +57,13 @@ def family_name(name: str) -> str:
     stem_words = words(stem.removeprefix("lib").lstrip("_-"))
     is_only_a_label = stem_words in LABELS and stem_words not in ONLY_AFTER_A_DOT
     return "*" + suffix if is_only_a_label else stem + suffix
+
+
+def family_if_fallback(name: str) -> str:
+    """`align-plain` may be the fallback of the family `align`. Empty for a name that can't be one."""
+    text, suffix = split_suffix(name)
+    last = words(text)[-1]
+    return text[: -len(last) - 1] + suffix if last in PLAIN_AMONG_LABELS else ""
 
 
 def plain_name(name: str) -> str:

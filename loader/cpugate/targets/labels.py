@@ -22,7 +22,7 @@ _CPUS = """
     raspberry-pi-zero raspberry-pi-2 raspberry-pi-3 raspberry-pi-4 raspberry-pi-5
 """
 # What projects call the build that needs nothing.
-_PLAIN = "baseline generic portable fallback scalar polyfill def x64 noavx noavx2"
+_PLAIN = "baseline generic portable fallback scalar polyfill def x64 noavx noavx2 nosse nosimd"
 # Vector extensions and other projects' words. "aes" or "crc32" in a name says what a library does.
 _CUSTOMARY = """
     sse sse2 sse3 ssse3 sse4 sse41 aesni clmul pclmul pclmulqdq shani
@@ -65,6 +65,8 @@ SUBJECTS = {"aesni": "aes", "shani": "sha"}
 # Everyday words too: `model_m1.so` and `model_m2.so` are two libraries.
 _EVERYDAY = "m1 m2 m3 m4 k10 x60 zen alpha arm olympus def plain"
 ONLY_AFTER_A_DOT = frozenset(map(words, _EVERYDAY.split()))
+# These name the build that needs nothing only where its siblings have labels.
+PLAIN_AMONG_LABELS = frozenset("plain def default none std basic ref reference vanilla".split())
 
 
 def label_for(target_name: str) -> str:
