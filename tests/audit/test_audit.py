@@ -7,7 +7,7 @@ import pytest
 
 from cpugate.formats.read import read_file
 from cpugate.gate.family import family_name
-from support.audits import ARM, build, evidence, inference, needs, oldest_cpu, survives
+from support.audits import ARM, WIDE, build, evidence, inference, needs, oldest_cpu, survives
 from support.tools import cli, cli_json, compile_to, run, tool
 
 LOOP = "for (int i = 0; i < n; i++) a[i] = a[i] * a[i + 512] + 1;"
@@ -341,7 +341,7 @@ def test_an_everyday_word_names_the_fallback_only_of_labelled_builds(tmp_path, o
     for name in ("align-avx2", *others):
         body = "wide();" if name in ("align-avx2", "align") else ""
         build(tmp_path, WIDE + f"int main(void) {{ {body} }}", "-w", name=name, shared=False)
-    assert cpugate.scan(tmp_path, target="nehalem").exit_code == code
+    assert cli("check", tmp_path, "--target", "nehalem").returncode == code
 
 
 def test_an_unstamped_family_passes_through_its_baseline(tmp_path):

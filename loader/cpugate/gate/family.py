@@ -60,7 +60,7 @@ def family_name(name: str) -> str:
 
 
 def family_if_fallback(name: str) -> str:
-    """`align-plain` may be the fallback of the family `align`. Empty for a name that can't be one."""
+    """`align-plain` may be the fallback of the family `align`. Empty for any other name."""
     text, suffix = split_suffix(name)
     last = words(text)[-1]
     return text[: -len(last) - 1] + suffix if last in PLAIN_AMONG_LABELS else ""

@@ -66,7 +66,8 @@ SUBJECTS = {"aesni": "aes", "shani": "sha"}
 _EVERYDAY = "m1 m2 m3 m4 k10 x60 zen alpha arm olympus def plain"
 ONLY_AFTER_A_DOT = frozenset(map(words, _EVERYDAY.split()))
 # These name the build that needs nothing only where its siblings have labels.
-PLAIN_AMONG_LABELS = frozenset("plain def default none std basic ref reference vanilla".split())
+_FALLBACKS = "plain def default none std basic ref reference vanilla"
+PLAIN_AMONG_LABELS = frozenset(_FALLBACKS.split())
 
 
 def label_for(target_name: str) -> str:
