@@ -84,7 +84,7 @@ DISPATCHERS = {
     + SLOW.replace("slow", "scale_generic"),
 }
 DISPATCHERS["exported kernel"] = DISPATCH.replace("static", "")
-LEFT_TO_CALLERS = ("vector variants", "caller", "exported kernel")
+LEFT_TO_CALLERS = ("context", "vector variants", "caller", "exported kernel")
 
 
 @pytest.mark.parametrize("flags", [[], ["-s", *NO_UNWIND]], ids=str)
@@ -342,6 +342,12 @@ def test_an_everyday_word_names_the_fallback_only_of_labelled_builds(tmp_path, o
         body = "wide();" if name in ("align-avx2", "align") else ""
         build(tmp_path, WIDE + f"int main(void) {{ {body} }}", "-w", name=name, shared=False)
     assert cli("check", tmp_path, "--target", "nehalem").returncode == code
+
+
+def test_an_everyday_word_names_no_librarys_fallback(tmp_path):
+    build(tmp_path, KERNEL, "-O3", name="_core_plain.so")
+    build(tmp_path, KERNEL, "-O3", "-mavx2", name="_core_avx2.so")
+    assert cli("check", tmp_path, "--target", "nehalem").returncode == 1
 
 
 def test_an_unstamped_family_passes_through_its_baseline(tmp_path):

@@ -52,7 +52,6 @@ APART void make(void) {
 }
 APART struct context *get(void) { if (!kept) make(); return kept; }
 """
-BY_A_BIT = "void run(void) { if (get()->features & BIT) wide(); else plain(); count++; }"
 BY_AN_INSTALLER = """
 APART void install(struct context *own, unsigned features) {
     own->code[0] = plain;
@@ -68,10 +67,9 @@ def with_mask(folder, code, bit=2, third="avx", kernels=4, cc="gcc"):
 
 
 @pytest.mark.parametrize("cc", ["gcc", "clang-19"])
-@pytest.mark.parametrize("code", [BY_A_BIT, BY_AN_INSTALLER], ids=["bit", "installer"])
-def test_a_mask_in_a_field_is_worked_out(tmp_path, code, cc):
-    assert verdict(with_mask(tmp_path, code, cc=cc)).certainty == "unreachable"
-    wrong = with_mask(tmp_path, code, bit=4, cc=cc)
+def test_a_mask_in_a_field_is_worked_out(tmp_path, cc):
+    assert verdict(with_mask(tmp_path, BY_AN_INSTALLER, cc=cc)).certainty == "unreachable"
+    wrong = with_mask(tmp_path, BY_AN_INSTALLER, bit=4, cc=cc)
     assert not survives("SandyBridge", driver("gcc"), wrong)
     assert cpugate.scan(wrong, target="sandybridge", strict=True).exit_code != 0
 
@@ -80,7 +78,7 @@ def test_a_mask_in_a_field_is_worked_out(tmp_path, code, cc):
     ("third", "certainty"), [("avx", "unreachable"), ("sse2", "presumed-guarded")]
 )
 def test_a_mask_has_three_features_that_differ_between_cpus(tmp_path, third, certainty):
-    assert verdict(with_mask(tmp_path, BY_A_BIT, third=third)).certainty == certainty
+    assert verdict(with_mask(tmp_path, BY_AN_INSTALLER, third=third)).certainty == certainty
 
 
 @pytest.mark.parametrize(("kernels", "certainty"), [(4, "unreachable"), (3, "presumed-guarded")])
@@ -88,16 +86,45 @@ def test_an_installer_names_four_kernels(tmp_path, kernels, certainty):
     assert verdict(with_mask(tmp_path, BY_AN_INSTALLER, kernels=kernels)).certainty == certainty
 
 
-@pytest.mark.parametrize(("blocks", "certainty"), [(25, "unreachable"), (35, "presumed-guarded")])
-def test_a_kernel_is_looked_for_within_64_blocks_of_a_branch(tmp_path, blocks, certainty):
+@pytest.mark.parametrize(
+    ("others", "certainty"), [(16_000, "unreachable"), (16_500, "presumed-guarded")]
+)
+def test_an_installers_kernels_are_among_its_first_16384_edges(tmp_path, others, certainty):
+    loads = f".set at, 0; .rept {others}; movb many + at(%rip), %r11b; .set at, at + 1; .endr"
+    code = BY_AN_INSTALLER.replace(
+        "own->code[0] = plain;", f'own->code[0] = plain; __asm__("{loads}");'
+    )
+    table = "__attribute__((used)) static const char many[20000] = {1};"
+    assert verdict(with_mask(tmp_path, table + code)).certainty == certainty
+
+
+@pytest.mark.parametrize(("ops", "certainty"), [(20, "unreachable"), (70, "presumed-guarded")])
+def test_a_mask_is_passed_on_within_64_operations(tmp_path, ops, certainty):
+    code = BY_AN_INSTALLER.replace(
+        "install(own, own->features);",
+        f"""unsigned mask = own->features;
+        __asm__ volatile(".rept {ops}; xor %%r11d, %%r11d; .endr" : "+S"(mask) :: "r11");
+        install(own, mask);""",
+    )
+    assert verdict(with_mask(tmp_path, code)).certainty == certainty
+
+
+@pytest.mark.parametrize(("blocks", "certainty"), [(25, "reached"), (35, "presumed-guarded")])
+def test_a_flags_kernel_is_looked_for_within_64_blocks(tmp_path, blocks, certainty):
     detour = "if (count) rand();" * blocks  # two blocks each
-    code = f"void run(void) {{ if (get()->features & 2) {{ {detour} wide(); }} else plain(); }}"
-    path = build(tmp_path, WIDE + MASKS + code, '-DTHIRD="avx"', "-O0")
-    assert verdict(path).certainty == certainty
+    code = f"""void work(struct context *context) {{ if (context->fast) {{ {detour} wide(); }} }}
+    {UNGUARDED["as a callback"]}"""
+    path = library(tmp_path, code, "-O0")
+    assert not survives("SandyBridge", driver("gcc"), path)
+    assert (
+        cpugate.scan(path, target="sandybridge").files[0].verdicts["sandybridge"].certainty
+        == certainty
+    )
 
 
 OTHER_KINDS = {
     "a length": "void run(unsigned *size) { *size = 1; rand(); if (*size) wide(); else plain(); }",
+    "options": "void run(unsigned *all) { *all = 2; rand(); if (*all & 2) wide(); else plain(); }",
     "a pointer": "void run(void **slot) { *slot = slot; rand(); if (*slot) wide(); else plain(); }",
 }
 
@@ -167,6 +194,12 @@ GUARDED = {
     "beside another class's": """
         APART void other(struct context *context) { context->fast = !!HAS("sse3"); }
         void run(void) { other(malloc(99)); if (get()->fast) wide(); else plain(); }""",
+    "by an accessor of an array": """
+        APART int has(int *flags, int which) { return flags[which]; }
+        APART void deep(void) { wide(); count++; }
+        APART void deeper(void) { deep(); count++; }
+        APART void deepest(void) { deeper(); count++; }
+        void run(void *data, int n) { if (has((int *)get(), n / 64)) deepest(); }""",
     "in a copy": """
         void run(void) { struct context *copy = malloc(sizeof *copy); *copy = *get(); kept = copy;
             if (get()->fast) wide(); }""",

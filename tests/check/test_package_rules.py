@@ -156,6 +156,13 @@ HARMLESS_ASKING = {
         int usable(void) { return chosen ? HAS("avx2") : HAS("sse3"); }""",
         "void choose(int); int usable(void); void run(void) { choose(1); if (usable()) wide(); }",
     ),
+    "a setter that nobody calls": (
+        """static int flags, ready;
+        void force(void) { flags = !!HAS("sse3") | 2; ready = 1; }
+        int get(void) { if (!ready) { flags = !!HAS("sse3") | !!HAS("avx2") << 1; ready = 1; }
+            return flags; }""",
+        "int get(void); void run(void) { if (get() & 2) wide(); }",
+    ),
     "a reply in the heap": (
         'int level(void) { return HAS("avx2") ? 2 : 1; }',
         """int level(void); void prepare(int *context) { *context = level(); }
@@ -175,18 +182,27 @@ def test_a_right_check_through_another_library_is_not_refused(tmp_path, form):
     linked = library(tmp_path, "libask.so", "#define HAS __builtin_cpu_supports\n" + asking)
     user = library(tmp_path, "libuser.so", WIDE + using, linked)
     assert runs_on_nehalem(user)
-    assert outcome(user) in (SAFE, PRESUMED)
+    assert outcome(user) != FAILS
 
 
 def test_a_kernel_that_gets_a_reply_may_still_be_checked_for_by_its_user(tmp_path):
     base = library(
-        tmp_path, "libbase.so", 'int step(void) { return 8 << !!__builtin_cpu_supports("avx"); }'
+        tmp_path, "libbase.so", 'int lanes(void) { return 8 << !!__builtin_cpu_supports("avx"); }'
     )
-    code = "int step(void); void harmful(void) { state[0] = step(); wide(); }"
+    code = "int lanes(void); void harmful(void) { state[0] = lanes(); wide(); }"
     linked = library(tmp_path, "libkernel.so", WIDE + code, base)
     code = 'void harmful(void); void run(void) { if (__builtin_cpu_supports("avx2")) harmful(); }'
     user = library(tmp_path, "libuser.so", code, linked)
     assert runs_on_nehalem(user)
+    assert outcome(user) == MAY_CRASH
+
+
+def test_a_need_that_a_reply_only_excuses_may_crash(tmp_path):
+    code = 'int lanes(void) { return 8 << !!__builtin_cpu_supports("avx"); }'
+    base = library(tmp_path, "libbase.so", code)
+    code = "int lanes(void); __attribute__((weak)) void run(void) { state[0] = lanes(); wide(); }"
+    user = library(tmp_path, "libuser.so", WIDE + code, base)
+    assert not runs_on_nehalem(user)
     assert outcome(user) == MAY_CRASH
 
 

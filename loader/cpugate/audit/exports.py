@@ -50,7 +50,7 @@ class Exports(NamedTuple):
         return list(compress(count(), map(match, repeat(self.read_strings()), self.name_offsets)))
 
     def with_prefixes(self, prefixes: Iterable[str]) -> list[int]:
-        """Like `starting_with`, and much quicker for texts that are rare."""
+        """Those whose names start with one of these texts. It is quick if the texts are rare."""
         offsets = offsets_of(prefixes, self.read_strings())
         return list(compress(count(), map(offsets.__contains__, self.name_offsets)))
 

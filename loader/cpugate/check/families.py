@@ -10,6 +10,7 @@ from cpugate.check.choosers import is_chooser, listed_paths
 from cpugate.check.unloaded import unloaded_in
 from cpugate.cpu.target import Target
 from cpugate.dependencies.closure import Closure
+from cpugate.formats.library import EXECUTABLE
 from cpugate.formats.names import is_named_like_a_module
 from cpugate.gate.family import family_if_fallback, family_name, split_name
 from cpugate.report.results import BUILD, CHOOSER, DEPENDENCY, UNLOADED
@@ -38,8 +39,13 @@ def by_family(closures: Sequence[Closure]) -> dict[str, list[Closure]]:
 
 
 def _add_fallbacks(members_of: dict[str, list[Closure]]) -> None:
-    """Move `align-plain` to `align-avx2`, unless there is an `align` to be the fallback."""
-    for family in list(members_of):
+    """Move the program `align-plain` to `align-avx2`, unless an `align` is the fallback.
+
+    A user or a script can pick any program, but nothing may open a library of such a name.
+    """
+    for family, fallbacks in list(members_of.items()):
+        if fallbacks[0].root.library.kind != EXECUTABLE:
+            continue
         folder, name = os.path.split(family)
         members = members_of.get(os.path.join(folder, family_if_fallback(name)), [])
         labels = [split_name(os.path.basename(member.root.path))[1] for member in members]

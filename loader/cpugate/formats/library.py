@@ -25,6 +25,7 @@ BY_CALL = "call"  # anyone, once the file is loaded
 
 # Why a way to an instruction is no proof of a crash.
 IS_CHOSEN = "is-chosen"  # its package opens the file only by choice, and asks the CPU
+LIBRARY_REPLIES = "library-replies"  # a library tells the file of the CPU, which may guard it
 CALLER_ASKS = "caller-asks"  # what links the file asks the CPU, and may call it only if all is well
 UNREAD_LIBRARY = "unread-library"  # a library that was not audited may check for it
 

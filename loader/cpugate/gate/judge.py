@@ -11,6 +11,7 @@ from cpugate.formats.library import (
     CALLER_ASKS,
     FAILED,
     IS_CHOSEN,
+    LIBRARY_REPLIES,
     MISSING_EXTRA,
     NO_BINARY,
     OBJECT,
@@ -53,6 +54,7 @@ AUDIT_DOUBTS = (AUDIT_FAILED, NOT_AUDITED, PRESUMED_GUARDED, MAY_CRASH)
 _WHY_IN_DOUBT = {
     IS_CHOSEN: "its package asks the CPU and may not open it",
     CALLER_ASKS: "what links it asks the CPU and may not call that code",
+    LIBRARY_REPLIES: "it asks a library about the CPU and may not run that code",
     UNREAD_LIBRARY: "a library that was not examined may check the CPU for it",
 }
 

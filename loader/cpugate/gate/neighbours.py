@@ -9,7 +9,15 @@ import os
 from collections.abc import Callable, Sequence
 
 from cpugate.dependencies.closure import RUNTIME, Binary, Closure
-from cpugate.formats.library import BY_CALL, CALLER_ASKS, UNREAD_LIBRARY, Evidence, Library, Reach
+from cpugate.formats.library import (
+    BY_CALL,
+    CALLER_ASKS,
+    LIBRARY_REPLIES,
+    UNREAD_LIBRARY,
+    Evidence,
+    Library,
+    Reach,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -79,7 +87,11 @@ def _refined(alone: Reach, told: Reach) -> Reach:
     """A reply that a setting can change may close a way, but adds no need."""
     before = {need.feature for need in alone.needs}
     has_new_need = any(need.feature not in before for need in told.needs)
-    return alone if has_new_need and not told.has_sure_replies else told
+    if has_new_need and not told.has_sure_replies:
+        return alone
+    # The replies may excuse a need without closing its way.
+    excused = (need for need in alone.needs if need.feature in told.presumed)
+    return told.replace(doubtful=tuple(need.replace(doubt=LIBRARY_REPLIES) for need in excused))
 
 
 def _amended(part: Binary, closure: Closure) -> Binary:

@@ -123,6 +123,10 @@ enum {
     MIN_FEATURES_OF_MASK = 3,
     /* A function that is given a mask names so many kernels, itself or through its callees. */
     MIN_KERNELS_OF_INSTALLER = 4,
+    /* They are looked for along so many edges. A CPU may have an installer's first thousands. */
+    MAX_EDGES_OF_INSTALLER = 16384,
+    /* So many operations after a load show what its value is for. */
+    MAX_OPS_OF_TRAIL = 64,
     /* So many blocks are searched for a kernel, on each side of a branch. */
     MAX_BLOCKS_OF_SIDE = 64,
 };

@@ -3,7 +3,6 @@
 #include "policy/checks.h"
 #include "policy/kernels.h"
 #include "policy/loads.h"
-#include "policy/relevance.h"
 #include "policy/survey.h"
 
 static bool is_in_inner_object(Value address) {
@@ -79,13 +78,13 @@ static bool may_yet_leak(const Solver *solver) {
     return solver->fields.has_flags && !solver->checks.has_leaked;
 }
 
-/* A flag that is tested just before a kernel guards that alone. Any other may guard anything, such
- * as the call of a pointer that was stored long before. */
+/* A flag that is tested on the way to a kernel guards that way alone. Any other may guard anything,
+ * such as the call of a pointer that was stored long before. */
 static Value tainted(Solver *solver, Site site, Value loaded) {
     if (!may_yet_leak(solver)) {
         return loaded;
     }
-    if (decides_branch(solver, site) && stands_before_kernel(solver, site.graph, site.block)) {
+    if (decides_branch(site) && stands_before_kernel(solver, site.graph, site.block)) {
         loaded.source = FROM_CPU;
     } else {
         note_leak(solver);
@@ -93,34 +92,22 @@ static Value tainted(Solver *solver, Site site, Value loaded) {
     return loaded;
 }
 
-/* A load whose offset can't be compared with a flag's: of an array, or of an inner object. */
-static Value load_from_elsewhere(Solver *solver, Site site, Value address, Value loaded) {
-    bool may_be_pointer = op_at(site)->width == 8;
-    if (!may_yet_leak(solver) || may_be_pointer) {
-        return loaded;
-    }
-    bool is_element = address.space == SPACE_NUMBER && loaded.source == FROM_MEMORY;
-    if (is_in_inner_object(address) || (is_element && decides_branch(solver, site))) {
-        return tainted(solver, site, loaded);
-    }
-    return loaded;
-}
-
 Value load_from_field(Solver *solver, State *state, Site site, Value address, Value loaded) {
     u32 offset;
-    if (!solver->fields.has_flags || tells_of_cpu(loaded)) {
+    if (!solver->fields.has_flags || tells_of_cpu(loaded) || !find_offset(address, &offset)) {
         return loaded;
-    }
-    if (!find_offset(address, &offset)) {
-        return load_from_elsewhere(solver, site, address, loaded);
     }
     int size = op_at(site)->width;
     Value mask;
     int flag_bytes = count_flag_bytes(solver, offset, size, &mask);
-    if (!flag_bytes || (size == 8 && is_used_as_pointer(solver, site))) {
+    if (!flag_bytes && may_yet_leak(solver) && decides_branch(site)) {
+        solver->fields.test_of_other_field = &site.graph->blocks[site.block];
+    }
+    if (!flag_bytes || (size == 8 && is_used_as_pointer(site))) {
         return loaded;
     }
-    if (flag_bytes == size && (mask.known & low_bits(8 * size)) && is_used_as_mask(solver, site)) {
+    bool has_value = flag_bytes == size && (mask.known & low_bits(8 * size));
+    if (has_value && is_passed_to_installer(solver, site)) {
         /* The object may be of another kind, so the value can close a way but make none firm. */
         lower_level(state, LEVEL_PRESUMED, CAUSE_HEAP, NO_BLOCK);
         return mask;
@@ -129,13 +116,17 @@ Value load_from_field(Solver *solver, State *state, Site site, Value address, Va
 }
 
 void note_branch_on_heap(Solver *solver, Graph *graph, u32 branch) {
-    if (may_yet_leak(solver) && may_pick_kernel(solver, graph, branch)) {
+    if (!may_yet_leak(solver) || !stands_before_kernel(solver, graph, branch)) {
+        return;
+    }
+    bool tests_other_field = solver->fields.test_of_other_field == &graph->blocks[branch];
+    if (!tests_other_field || !only_gives_up_otherwise(solver, graph, branch)) {
         note_leak(solver);
     }
 }
 
 void note_switch_on_heap(Solver *solver) {
-    if (may_yet_leak(solver) && is_near_kernel(solver, current_frame(solver)->node)) {
+    if (may_yet_leak(solver) && current_facts(solver)->relevance.leads_to_use) {
         note_leak(solver);
     }
 }

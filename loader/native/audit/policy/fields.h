@@ -1,7 +1,8 @@
 /* Answers that are kept in objects on the heap. Such a field is known by its offset alone.
  *
  * The survey finds these flags beforehand. What depends on a load from one is presumed guarded, and
- * the rest of the heap is not. A load that is used as a mask of features gets the target's value.
+ * the rest of the heap is not. A mask of features that goes to an installer of kernels gets the
+ * target's value.
  */
 #ifndef CPUGATE_POLICY_FIELDS_H
 #define CPUGATE_POLICY_FIELDS_H
@@ -16,8 +17,8 @@ void store_answer_in_field(Solver *solver, Value address, int size, Value answer
 /* What a load gives. `loaded` is that without regard to the flags. */
 Value load_from_field(Solver *solver, State *state, Site site, Value address, Value loaded);
 
-/* An object within another has its fields at two offsets. So what the heap decides may be a check
- * all the same, if it picks a kernel. */
+/* A flag may be read as an array's element, or at another offset in an object within another. So
+ * what the heap decides may be a check all the same, if it picks the way to a kernel. */
 void note_branch_on_heap(Solver *solver, Graph *graph, u32 branch);
 void note_switch_on_heap(Solver *solver);
 void note_pointer_picked_by_heap(Solver *solver, PointsTo candidates);

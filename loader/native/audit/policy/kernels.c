@@ -60,19 +60,19 @@ u32 side_with_kernel(Solver *solver, Graph *graph, u32 branch) {
 
 /* What some blocks do. */
 typedef struct {
-    bool nears_kernel; /* they have a lacking instruction, or name what is near one */
+    bool leads_to_use; /* they have a lacking instruction, or name what leads to one */
     bool takes_kernel; /* they take such an address, and do not just call it */
     bool works;        /* they loop, or make a call that returns */
 } Deeds;
 
 /* A slot of the loader's stands for what it points to. */
-static bool is_near_kernel_at(const Solver *solver, u64 address) {
+static bool leads_to_use_at(const Solver *solver, u64 address) {
     const Pointer *pointer = pointer_at(solver->program, address);
     if (pointer && pointer->is_linkage && pointer->kind != POINTS_TO_IMPORT) {
         address = pointer->target;
     }
     u32 node = node_at(solver->program, address);
-    return node != NO_NODE && is_near_kernel(solver, node);
+    return node != NO_NODE && solver->nodes[node].relevance.leads_to_use;
 }
 
 static void add_deeds(const Solver *solver, const Graph *graph, const Block *block, Deeds *deeds) {
@@ -81,17 +81,17 @@ static void add_deeds(const Solver *solver, const Graph *graph, const Block *blo
     for (u32 index = 0; index < block->op_count; index++) {
         const Op *op = &ops[index];
         find_references_of_op(solver->program, op, &references);
-        if (references.count && is_near_kernel_at(solver, references.found[0].address)) {
-            deeds->nears_kernel = true;
+        if (references.count && leads_to_use_at(solver, references.found[0].address)) {
+            deeds->leads_to_use = true;
             deeds->takes_kernel = true;
         }
         bool is_direct_call = op->code == OP_CALL && op->left == NONE;
-        deeds->nears_kernel |= is_direct_call && is_near_kernel_at(solver, (u64)op->immediate);
-        deeds->nears_kernel |= op->code == OP_USE;
+        deeds->leads_to_use |= is_direct_call && leads_to_use_at(solver, (u64)op->immediate);
+        deeds->leads_to_use |= op->code == OP_USE;
         deeds->works |= op->code == OP_CALL && block->flow != FLOW_TRAP;
     }
     if (block->flow == FLOW_TAIL_CALL) {
-        deeds->nears_kernel |= is_near_kernel_at(solver, block->address);
+        deeds->leads_to_use |= leads_to_use_at(solver, block->address);
     }
     deeds->works |=
         block->is_loop_head || block->flow == FLOW_TAIL_CALL || block->flow == FLOW_INDIRECT_JUMP;
@@ -135,44 +135,62 @@ static Sides sides_of(Solver *solver, Graph *graph, u32 branch) {
 
 static bool differ_in_kernels(Sides sides) {
     return sides.next.takes_kernel || sides.taken.takes_kernel ||
-           sides.next.nears_kernel != sides.taken.nears_kernel;
+           sides.next.leads_to_use != sides.taken.leads_to_use;
 }
 
 bool stands_before_kernel(Solver *solver, Graph *graph, u32 branch) {
     return differ_in_kernels(sides_of(solver, graph, branch));
 }
 
-bool may_pick_kernel(Solver *solver, Graph *graph, u32 branch) {
+bool only_gives_up_otherwise(Solver *solver, Graph *graph, u32 branch) {
     Sides sides = sides_of(solver, graph, branch);
-    if (!differ_in_kernels(sides)) {
-        return false;
-    }
     const Block *block = &graph->blocks[branch];
-    u32 fallback = sides.next.nears_kernel ? block->taken : block->next;
-    return sides.next.takes_kernel || sides.taken.takes_kernel ||
-           deeds_from(solver, graph, fallback, NO_BLOCK).works;
+    u32 other = sides.next.leads_to_use ? block->taken : block->next;
+    return !sides.next.takes_kernel && !sides.taken.takes_kernel &&
+           !deeds_from(solver, graph, other, NO_BLOCK).works;
+}
+
+typedef struct {
+    u32 kernels[MIN_KERNELS_OF_INSTALLER];
+    int count;
+    int edges_left;
+} Tally;
+
+static void add_kernel(Tally *tally, u32 kernel) {
+    for (int index = 0; index < tally->count; index++) {
+        if (tally->kernels[index] == kernel) {
+            return;
+        }
+    }
+    tally->kernels[tally->count] = kernel;
+    tally->count++;
 }
 
 /* `depth` is how many further calls to look through. */
-static int count_kernels_named(Solver *solver, u32 node, int depth) {
+static void tally_kernels(Solver *solver, u32 node, int depth, Tally *tally) {
     Edges edges = edges_from(solver->program, node);
-    int count = 0;
-    for (u32 index = 0; index < edges.count && count < MIN_KERNELS_OF_INSTALLER; index++) {
+    for (u32 index = 0; index < edges.count; index++) {
+        if (!tally->edges_left || tally->count == MIN_KERNELS_OF_INSTALLER) {
+            return;
+        }
+        tally->edges_left--;
+        solver->budget.steps++;
         u32 named = edges.items[index].node;
         if (has_lacking(solver, named)) {
-            count++;
+            add_kernel(tally, named);
         } else if (depth && is_near_kernel(solver, named)) {
-            count += count_kernels_named(solver, named, depth - 1);
+            tally_kernels(solver, named, depth - 1, tally);
         }
     }
-    solver->budget.steps += edges.count;
-    return count;
 }
 
 bool may_install_kernels(Solver *solver, u64 function) {
     u32 node = node_at(solver->program, function);
-    /* Each call on the way may go through a stub. */
-    int depth = 2 * DISTANCE_FROM_DISPATCHER - 1;
-    return node != NO_NODE && is_near_kernel(solver, node) && !has_lacking(solver, node) &&
-           count_kernels_named(solver, node, depth) >= MIN_KERNELS_OF_INSTALLER;
+    if (node == NO_NODE || !is_near_kernel(solver, node) || has_lacking(solver, node)) {
+        return false;
+    }
+    Tally tally = {.edges_left = MAX_EDGES_OF_INSTALLER};
+    int depth = 2 * DISTANCE_FROM_DISPATCHER - 1; /* each call may go through a stub */
+    tally_kernels(solver, node, depth, &tally);
+    return tally.count == MIN_KERNELS_OF_INSTALLER;
 }

@@ -7,11 +7,11 @@
 /* Of `if (flag) kernel(); else plain();`, the block that calls the kernel; otherwise NO_BLOCK. */
 u32 side_with_kernel(Solver *solver, Graph *graph, u32 branch);
 
-/* More loosely: whether only one side comes near a kernel, or either takes the address of one. */
+/* More loosely: whether only one side leads to a use, or either takes an address that does. */
 bool stands_before_kernel(Solver *solver, Graph *graph, u32 branch);
 
-/* The same, unless the other side only gives up, as a test of an argument does. */
-bool may_pick_kernel(Solver *solver, Graph *graph, u32 branch);
+/* Of such a branch: whether the other side does no work, as after the test of an argument. */
+bool only_gives_up_otherwise(Solver *solver, Graph *graph, u32 branch);
 
 /* Whether the function at this address names many kernels, itself or through its callees. */
 bool may_install_kernels(Solver *solver, u64 function);

@@ -6,7 +6,6 @@
 typedef struct {
     u64 registers; /* a bit for each that is made from it */
     const Op *call;
-    bool is_masked;
     bool is_dereferenced;
 } Trail;
 
@@ -30,25 +29,26 @@ static void follow_op(Trail *trail, const Op *op) {
         return;
     }
     trail->registers |= written;
-    trail->is_masked |= op->code == OP_AND && op->right == IMMEDIATE;
 }
 
 static const Block *block_of(Site site) {
     return &site.graph->blocks[site.block];
 }
 
-static Trail trail_of(Solver *solver, Site load) {
-    const Op *op = op_at(load);
-    const Op *stop = op + (block_of(load)->op_count - load.op);
-    Trail trail = {.registers = register_bit(op->to)};
-    for (op++; op < stop && trail.registers; op++) {
-        if (op->code == OP_CALL) {
+static Trail trail_of(Site load) {
+    const Op *ops = op_at(load);
+    Trail trail = {.registers = register_bit(ops[0].to)};
+    for (u32 index = 1; load.op + index < block_of(load)->op_count && trail.registers; index++) {
+        const Op *op = &ops[index];
+        if (index > MAX_OPS_OF_TRAIL) {
+            trail.registers = 0;
+        } else if (op->code == OP_CALL) {
             trail.call = op;
             trail.is_dereferenced |= (trail.registers & register_bit(op->left)) != 0;
-            return trail;
+            break;
+        } else {
+            follow_op(&trail, op);
         }
-        follow_op(&trail, op);
-        solver->budget.steps++;
     }
     return trail;
 }
@@ -58,13 +58,13 @@ static bool reaches_end(Site load, Trail trail, Flow flow) {
     return !trail.call && block->flow == flow && (trail.registers & register_bit(block->via));
 }
 
-bool is_used_as_pointer(Solver *solver, Site load) {
-    Trail trail = trail_of(solver, load);
+bool is_used_as_pointer(Site load) {
+    Trail trail = trail_of(load);
     return trail.is_dereferenced || reaches_end(load, trail, FLOW_INDIRECT_JUMP);
 }
 
-bool decides_branch(Solver *solver, Site load) {
-    return reaches_end(load, trail_of(solver, load), FLOW_BRANCH);
+bool decides_branch(Site load) {
+    return reaches_end(load, trail_of(load), FLOW_BRANCH);
 }
 
 /* The function that the block calls next, or jumps to at its end; 0 if there is none. */
@@ -89,11 +89,8 @@ static bool is_argument(const Solver *solver, Trail trail) {
     return false;
 }
 
-bool is_used_as_mask(Solver *solver, Site load) {
-    Trail trail = trail_of(solver, load);
-    if (reaches_end(load, trail, FLOW_BRANCH)) {
-        return trail.is_masked && stands_before_kernel(solver, load.graph, load.block);
-    }
+bool is_passed_to_installer(Solver *solver, Site load) {
+    Trail trail = trail_of(load);
     u64 callee = next_callee(load, trail);
     return callee && is_argument(solver, trail) && may_install_kernels(solver, callee);
 }

@@ -5,11 +5,10 @@
 #include "solver/solver.h"
 
 /* The block goes on to load, store or call through it. */
-bool is_used_as_pointer(Solver *solver, Site load);
+bool is_used_as_pointer(Site load);
 
-bool decides_branch(Solver *solver, Site load);
+bool decides_branch(Site load);
 
-/* Some of its bits decide a branch before a kernel, or it is passed to their installer. */
-bool is_used_as_mask(Solver *solver, Site load);
+bool is_passed_to_installer(Solver *solver, Site load);
 
 #endif

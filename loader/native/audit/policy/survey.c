@@ -21,19 +21,32 @@ void note_surveyed_store(Solver *solver, Value field, int size, Value answer) {
     PUSH(solver->allocator, survey->stores, store);
 }
 
-/* What start-up stores is settled, and so is what a function stores that asks the CPU. */
+static bool is_only_named_by(const Program *program, u32 function, u32 caller) {
+    Edges edges = edges_to(program, function);
+    for (u32 index = 0; index < edges.count; index++) {
+        if (edges.items[index].node != caller) {
+            return false;
+        }
+    }
+    return edges.count > 0;
+}
+
+/* A variable is a setting if anything stores to it but start-up, its reader, or the reader's own
+ * helper. */
 void note_surveyed_read(Solver *solver, u32 variable) {
     Survey *survey = &solver->survey;
     if (!survey->is_running || survey->has_read_setting) {
         return;
     }
+    u32 reader = current_frame(solver)->node;
     Edges edges = edges_to(solver->program, variable);
     for (u32 index = 0; index < edges.count; index++) {
         u32 writer = edges.items[index].node;
         const NodeFacts *facts = &solver->nodes[writer];
-        bool asks = node_of(solver->program, writer)->asks || facts->relevance.calls_question;
-        bool is_settled = asks || facts->surveying.has_run_at_load || facts->runs.is_active;
-        survey->has_read_setting |= edges.items[index].kind == EDGE_STORE && !is_settled;
+        if (edges.items[index].kind == EDGE_STORE && !facts->surveying.has_run_at_load &&
+            !facts->runs.is_active && !is_only_named_by(solver->program, writer, reader)) {
+            survey->has_read_setting = true;
+        }
     }
     solver->budget.steps += edges.count / SCANNED_BLOCKS_PER_STEP;
 }
@@ -109,7 +122,8 @@ static bool has_only_direct_callers(const Program *program, u32 function) {
     return edges.count > 0;
 }
 
-/* The result of a call with this first argument. What the call stores is there for later ones. */
+/* The result of a call with this first argument. Nobody may make that call, so what it stores in
+ * variables is dropped. */
 static Value result_for(Solver *solver, u32 function, Value first_argument) {
     State *entry = start_up_state(solver, function);
     set_argument(solver, entry, 0, first_argument);
@@ -119,7 +133,7 @@ static Value result_for(Solver *solver, u32 function, Value first_argument) {
         return unknown(FROM_INPUT);
     }
     Value result = result_of(solver, after);
-    finish_start_up(solver, after);
+    release_state(&solver->states, after);
     return result;
 }
 
@@ -198,25 +212,33 @@ static void run_initialisers(Solver *solver) {
             !is_within(solver, node, DISTANCE_WORTH_PRECISION)) {
             continue;
         }
-        result_for(solver, node, unknown(FROM_INPUT));
-        solver->nodes[node].surveying.has_run_at_load = true;
-        solver->nodes[node].surveying.is_enlisted = true;
+        State *after = evaluate_outermost(solver, node, start_up_state(solver, node));
+        if (after) {
+            finish_start_up(solver, after);
+        }
     }
 }
 
-/* One that start-up has called is not called again, with arguments that would spoil its results. */
-static void enlist_asker(Solver *solver, u32 asker) {
-    NodeFacts *facts = &solver->nodes[asker];
-    if (facts->runs.is_evaluated && !facts->surveying.is_export) {
-        facts->surveying.is_enlisted = true;
-        enlist_users(solver, asker);
-    } else {
-        enlist(solver, asker);
+/* What start-up has called is not called again, unless others may call it for its result. */
+static void enlist_askers(Solver *solver) {
+    const Program *program = solver->program;
+    for (u32 node = 0; node < node_count(program); node++) {
+        Surveying *surveying = &solver->nodes[node].surveying;
+        if (solver->nodes[node].runs.is_evaluated && !surveying->is_export) {
+            surveying->has_run_at_load = true;
+        }
+        if (!node_of(program, node)->asks) {
+            continue;
+        }
+        if (surveying->has_run_at_load) {
+            enlist_users(solver, node);
+        } else {
+            enlist(solver, node);
+        }
     }
 }
 
 void survey_answers(Solver *solver) {
-    const Program *program = solver->program;
     solver->survey.is_running = true;
     solver->phase = PHASE_IN_CALL;
     /* A function that has been begun is evaluated to its end, with its callees. */
@@ -225,11 +247,7 @@ void survey_answers(Solver *solver) {
     start_checks(solver, find_relevance(solver));
     mark_exports(solver);
     run_initialisers(solver);
-    for (u32 node = 0; node < node_count(program); node++) {
-        if (node_of(program, node)->asks) {
-            enlist_asker(solver, node);
-        }
-    }
+    enlist_askers(solver);
     if (!solver->survey.candidates.count) {
         enlist_readers_of_answers(solver);
     }

@@ -146,7 +146,8 @@ typedef struct {
     ARRAY(FieldByte) bytes;
     Map index_of_offset;
     bool has_flags;
-    bool has_masks; /* flags whose values are given */
+    bool has_masks;                   /* flags whose values are given */
+    const Block *test_of_other_field; /* the last whose branch a field decides that is no flag */
 } Fields;
 
 typedef struct {
@@ -166,7 +167,7 @@ typedef struct {
     u64 export;
     u64 argument;
     Answer answer;
-    bool is_sure; /* no other call could have changed it */
+    bool is_sure; /* it rests on no setting */
 } Reply;
 
 /* policy/survey.c */
