@@ -2,19 +2,19 @@
 
 import pytest
 
-from cpugate.audit.baseline import UNCHECKED, find_baseline, grouped
+from cpugate.audit.baseline import UNCHECKED, Group, find_baseline, grouped
 from cpugate.audit.traits import ARITHMETIC, older
 from cpugate.cpu.features import feature_table
 
 
-def baseline(*placed, count=1600, at_load=()):
+def baseline(*placed, count=1600, at_load=(), closed=()):
     """Of `count` functions, those in each range of indices have the traits that go with it."""
     functions = [frozenset()] * count
     for indices, *traits in placed:
         for index in range(count):
             if index in indices:
                 functions[index] = functions[index].union(traits)
-    return set(find_baseline(grouped(functions), feature_table("x86"), set(at_load)))
+    return set(find_baseline(grouped(functions), feature_table("x86"), set(at_load), closed))
 
 
 def spread(count, parts, offset=0):
@@ -68,6 +68,12 @@ def test_scalar_fma_joins_an_avx_baseline_unless_there_are_avx2_kernels(count, k
 def test_vectorised_sse_is_the_baseline_unless_there_are_avx_kernels(kernels, is_found):
     found = baseline((spread(8, 5), "sse4_1", ARITHMETIC), (range(50, 50 + kernels), "avx"))
     assert ("sse4_1" in found) == is_found
+
+
+@pytest.mark.parametrize(("closed", "is_found"), [(7, True), (8, False)])
+def test_the_few_sse_kernels_that_a_check_left_open_are_no_baseline(closed, is_found):
+    kernels = [Group(frozenset(["sse4_1"]), 0, closed), Group(frozenset(["sse4_1", "avx"]), 0, 99)]
+    assert ("sse4_1" in baseline((spread(8, 5), "sse4_1", ARITHMETIC), closed=kernels)) == is_found
 
 
 @pytest.mark.parametrize(("at_load", "is_found"), [(["sse4_1"], True), (["ssse3"], False)])

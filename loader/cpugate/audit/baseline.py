@@ -70,8 +70,13 @@ def _with_neighbours_of_avx(functions: Sequence[frozenset[str]]) -> list[frozens
     return marked
 
 
-def find_baseline(groups: list[Group], table: FeatureTable, at_load: Set[str]) -> dict[str, Share]:
-    """What the file's ordinary code uses throughout. `at_load` is what its start-up uses."""
+def find_baseline(
+    groups: list[Group], table: FeatureTable, at_load: Set[str], closed: list[Group]
+) -> dict[str, Share]:
+    """What the file's ordinary code uses throughout. `at_load` is what its start-up uses.
+
+    `closed` are the functions behind a check that was worked out, which `groups` leave out.
+    """
     ordinary = _lacking(groups, ARITHMETIC)
     used = table.rows.keys() & frozenset().union(*(group.traits for group in groups))
     found: dict[str, Share] = {}
@@ -108,7 +113,9 @@ def find_baseline(groups: list[Group], table: FeatureTable, at_load: Set[str]) -
     outside_kernels = groups if "avx" in found else _lacking(groups, "avx")
     for name in likely.intersection(names) - found.keys():
         share = _is_common(outside_kernels, name)
-        if share and _is_spread(outside_kernels, name):
+        # Where a check closes most of them, the rest are kernels that it was not seen to close.
+        kernels = _count(_having(_lacking(closed, "avx"), name))
+        if share and share.functions > kernels and _is_spread(outside_kernels, name):
             found[name] = share
     if "avx" in found and "bmi2" in found:  # hardly a build stops between those and x86-64-v3
         for name in used.intersection(_REST_OF_V3) - found.keys():

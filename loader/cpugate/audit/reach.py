@@ -10,7 +10,7 @@ from itertools import compress
 from cpugate.audit._engine import FUNCTION_IS_GUARDED
 from cpugate.audit.answers import Cpu
 from cpugate.audit.arm_traits import UNSTAMPED_BESIDE
-from cpugate.audit.baseline import UNCHECKED, Share, find_baseline, grouped
+from cpugate.audit.baseline import UNCHECKED, Group, Share, find_baseline, grouped
 from cpugate.audit.evaluation import (
     CAUSES,
     Evaluation,
@@ -101,7 +101,17 @@ class Audit:
             for use in evaluation.uses
             if use.at_load and use.level == Level.INDIRECT and use.root[0] in _MODULE_ROOTS
         }
-        return find_baseline(grouped(kept), self.table, at_load)
+        return find_baseline(grouped(kept), self.table, at_load, self._closed_groups())
+
+    def _closed_groups(self) -> list[Group]:
+        """The functions that a check closes on the plainest CPU."""
+        evaluation = self._evaluation(self.plainest)
+        functions = self._functions_using(self._lacking(self.plainest), evaluation)
+        return [
+            Group(self.program.decoder.bits.named(traits), 0, count)
+            for (traits, state, _), count in functions.items()
+            if evaluation.is_closed(state)
+        ]
 
     def reach(self, cpu: Cpu) -> Reach:
         lacking = self._lacking(cpu)
