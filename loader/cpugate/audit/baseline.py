@@ -66,7 +66,7 @@ def _with_neighbours_of_avx(functions: Sequence[frozenset[str]]) -> list[frozens
         if "avx" in traits:
             start = max(index - BASELINE_VARIANT_DISTANCE, done)
             done = index + BASELINE_VARIANT_DISTANCE + 1
-            marked[start:done] = [beside[neighbour] for neighbour in functions[start:done]]
+            marked[start:done] = map(beside.__getitem__, functions[start:done])
     return marked
 
 

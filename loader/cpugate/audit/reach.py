@@ -52,6 +52,7 @@ class Audit:
         self.table = feature_table(plainest.isa)
         self._surveys = Surveys(program, plainest)
         self._evaluations: dict[tuple[Cpu, bool], Evaluation] = {}
+        self._functions: dict[Cpu, _Functions] = {}
 
     def _lacking(self, cpu: Cpu) -> frozenset[str]:
         return self.program.may_use - cpu.features
@@ -106,7 +107,7 @@ class Audit:
     def _closed_groups(self) -> list[Group]:
         """The functions that a check closes on the plainest CPU."""
         evaluation = self._evaluation(self.plainest)
-        functions = self._functions_using(self._lacking(self.plainest), evaluation)
+        functions = self._functions_lacking(self.plainest)
         return [
             Group(self.program.decoder.bits.named(traits), 0, count)
             for (traits, state, _), count in functions.items()
@@ -129,7 +130,7 @@ class Audit:
 
         used = (lacking & self.program.used).union(met)
         not_needed = used - self.table.with_prerequisites(needed) - excused
-        functions = self._functions_using(lacking, evaluation)
+        functions = self._functions_lacking(cpu)
         if evaluation.is_exhausted:
             presumed = not_needed
             verified = 0
@@ -178,11 +179,14 @@ class Audit:
         stamped = self.program.library.stamp.features
         return {name for name, sign in UNSTAMPED_BESIDE.items() if sign in stamped}
 
-    def _functions_using(self, features: frozenset[str], evaluation: Evaluation) -> _Functions:
-        mask = self.program.decoder.bits.of_all(features)
-        traits = self.program.traits
-        rows = zip(traits, evaluation.function_states, evaluation.function_causes, strict=True)
-        return Counter(compress(rows, map(mask.__and__, traits)))
+    def _functions_lacking(self, cpu: Cpu) -> _Functions:
+        if cpu not in self._functions:
+            evaluation = self._evaluation(cpu)
+            mask = self.program.decoder.bits.of_all(self._lacking(cpu))
+            traits = self.program.traits
+            rows = zip(traits, evaluation.function_states, evaluation.function_causes, strict=True)
+            self._functions[cpu] = Counter(compress(rows, map(mask.__and__, traits)))
+        return self._functions[cpu]
 
     def _closed_features(self, functions: _Functions, evaluation: Evaluation) -> set[str]:
         """Those of the functions that a check has been seen to close."""
