@@ -117,16 +117,16 @@ static Value reversed(Value value, int bits) {
     return result;
 }
 
+static u64 known_zeros(Value value) {
+    return value.known & ~value.bits;
+}
+
 static Value low_zeros(Value value, int bits) {
     int count = 0;
-    while (count < bits && has_bit(value.known & ~value.bits, count)) {
+    while (count < bits && has_bit(known_zeros(value), count)) {
         count++;
     }
     return count == bits || has_bit(value.known, count) ? number((u64)count) : unknown(FROM_INPUT);
-}
-
-static u64 known_zeros(Value value) {
-    return value.known & ~value.bits;
 }
 
 static Value bitwise_or(Value left, Value right) {

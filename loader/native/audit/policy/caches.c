@@ -1,5 +1,6 @@
 #include "policy/caches.h"
 
+#include "policy/relevance.h"
 #include "solver/globals.h"
 
 /* Whether a byte is a known answer, where the file starts with another number than 0. */
@@ -23,8 +24,7 @@ static NodeFacts *variable_of_byte(const Solver *solver, const Word *word, int b
  * first, with no undecided branch between that and the call that fills it. */
 void note_filled_caches(Solver *solver, const Frame *frame) {
     const State *state = frame->result;
-    if (!node_of(solver->program, frame->node)->asks &&
-        !solver->nodes[frame->node].relevance.calls_question) {
+    if (!asks_or_calls_question(solver, frame->node)) {
         return;
     }
     for (u32 index = 0; index < state->word_count; index++) {

@@ -180,12 +180,6 @@ void return_past_checks(const Solver *solver, Frame *frame) {
     state->causes[way.level] = way.cause;
 }
 
-/* The edges to a node are in the order of their sources. */
-static bool has_one_caller(const Program *program, u32 function) {
-    Edges edges = edges_to(program, function);
-    return edges.count && edges.items[0].node == edges.items[edges.count - 1].node;
-}
-
 bool may_set_flag(const Solver *solver, u32 function) {
     u64 size = node_size(solver->program, function);
     Edges edges = edges_from(solver->program, function);
@@ -204,7 +198,7 @@ bool callee_serves_check(const Solver *solver, const State *caller, u32 callee) 
         return true;
     }
     return (caller->is_past_own_check || caller->serves_check) &&
-           has_one_caller(solver->program, callee);
+           sole_referrer(solver->program, callee) != NO_NODE;
 }
 
 /* A constant that is stored past a check, for other functions to find, carries its result. */

@@ -177,7 +177,7 @@ static bool is_first_to_ask(const Solver *solver, u32 node) {
     for (u32 index = 0; index < edges.count; index++) {
         u32 callee = edges.items[index].node;
         const NodeFacts *facts = &solver->nodes[callee];
-        bool asks = node_of(solver->program, callee)->asks || facts->relevance.calls_question;
+        bool asks = asks_or_calls_question(solver, callee);
         if (asks && is_transfer(edges.items[index]) && !facts->runs.is_evaluated) {
             return true;
         }

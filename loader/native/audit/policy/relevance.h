@@ -32,6 +32,10 @@ static inline bool is_near_kernel(const Solver *solver, u32 node) {
     return solver->nodes[node].relevance.kernel_distance <= DISTANCE_FROM_DISPATCHER;
 }
 
+static inline bool asks_or_calls_question(const Solver *solver, u32 node) {
+    return node_of(solver->program, node)->asks || solver->nodes[node].relevance.calls_question;
+}
+
 static inline bool leads_to_check(const Solver *solver, u32 node) {
     return solver->nodes[node].relevance.distance != NO_DISTANCE;
 }

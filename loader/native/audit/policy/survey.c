@@ -21,16 +21,6 @@ void note_surveyed_store(Solver *solver, Value field, int size, Value answer) {
     PUSH(solver->allocator, survey->stores, store);
 }
 
-static bool is_only_named_by(const Program *program, u32 function, u32 caller) {
-    Edges edges = edges_to(program, function);
-    for (u32 index = 0; index < edges.count; index++) {
-        if (edges.items[index].node != caller) {
-            return false;
-        }
-    }
-    return edges.count > 0;
-}
-
 /* A variable is a setting if anything stores to it but start-up, its reader, or the reader's own
  * helper. */
 void note_surveyed_read(Solver *solver, u32 variable) {
@@ -44,7 +34,7 @@ void note_surveyed_read(Solver *solver, u32 variable) {
         u32 writer = edges.items[index].node;
         const NodeFacts *facts = &solver->nodes[writer];
         if (edges.items[index].kind == EDGE_STORE && !facts->surveying.has_run_at_load &&
-            !facts->runs.is_active && !is_only_named_by(solver->program, writer, reader)) {
+            !facts->runs.is_active && sole_referrer(solver->program, writer) != reader) {
             survey->has_read_setting = true;
         }
     }

@@ -240,6 +240,13 @@ static inline Edges edges_to(const Program *program, u32 node) {
     return (Edges){&program->in_edges[first], program->first_in_edge[node + 1] - first};
 }
 
+/* The one node that has edges to this one, or NO_NODE. They are in the order of their sources. */
+static inline u32 sole_referrer(const Program *program, u32 node) {
+    Edges edges = edges_to(program, node);
+    bool is_sole = edges.count && edges.items[0].node == edges.items[edges.count - 1].node;
+    return is_sole ? edges.items[0].node : NO_NODE;
+}
+
 static inline bool is_transfer(Edge edge) {
     return edge.kind == EDGE_CALL || edge.kind == EDGE_JUMP;
 }
