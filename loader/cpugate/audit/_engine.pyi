@@ -71,6 +71,13 @@ ROOT_INTERNAL: Final[int]
 ROOT_OPTIONAL: Final[int]
 ROOT_MODULE_STEP: Final[int]
 
+# python/elf_tables.h
+RELOCATES_TO_ADDEND: Final[int]
+RELOCATES_BY_RESOLVER: Final[int]
+RELOCATES_TO_SYMBOL: Final[int]
+RELOCATES_FOR_LINKAGE: Final[int]
+RELOCATES_TO_NO_POINTER: Final[int]
+
 # python/tables.h
 POINTER_KIND_MASK: Final[int]
 POINTER_IS_LINKAGE: Final[int]
@@ -104,6 +111,18 @@ IMPORT_MODELS: Final[list[str]]
 
 def question_of_name(name: bytes, /) -> int:
     """The number under which the engine looks up the answer to `sysctlbyname(name)`."""
+
+def elf_pointers(
+    relocations: bytes,  # as the file has them
+    kinds: bytes,  # one byte for each type of relocation
+    symbol_kinds: bytes,  # one byte for each symbol: the kind of a pointer to it
+    symbol_targets: bytes,  # each symbol's address, or its index among the imports
+    /,
+) -> bytes:
+    """The table of pointers that these relocations make."""
+
+def elf_functions(search_table: bytes, base: int, frames: bytes, frames_address: int, /) -> bytes:
+    """The table of functions, from .eh_frame_hdr's offsets from `base`, and from .eh_frame."""
 
 @final
 class Code:

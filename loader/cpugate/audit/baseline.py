@@ -6,6 +6,7 @@ arithmetic. A compiler's baseline shows in ordinary code, all over the file.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence, Set
 from typing import NamedTuple
@@ -27,6 +28,8 @@ from cpugate.cpu.features import FeatureTable
 # Two further traits of a function.
 UNCHECKED = "(reached past no sign of a check)"
 _BESIDE_AVX = "(beside a function with AVX)"
+# In a byte for each function: those with AVX, with gaps so short that all in them are beside one.
+_RUN_OF_AVX = re.compile(b"\1(?:\0{0,%d}+\1)*+" % (2 * BASELINE_VARIANT_DISTANCE))
 
 _REST_OF_V3 = ("avx2", "fma", "f16c", "bmi1", "abm", "movbe")
 _AFTER_SSE4_1 = ("sse4_2", "popcnt")
@@ -61,12 +64,11 @@ def grouped(functions: Sequence[frozenset[str]]) -> list[Group]:
 def _with_neighbours_of_avx(functions: Sequence[frozenset[str]]) -> list[frozenset[str]]:
     marked = list(functions)
     beside = {traits: traits | {_BESIDE_AVX} for traits in set(functions)}
-    done = 0
-    for index, traits in enumerate(functions):
-        if "avx" in traits:
-            start = max(index - BASELINE_VARIANT_DISTANCE, done)
-            done = index + BASELINE_VARIANT_DISTANCE + 1
-            marked[start:done] = map(beside.__getitem__, functions[start:done])
+    has_avx = {traits: "avx" in traits for traits in beside}
+    for run in _RUN_OF_AVX.finditer(bytes(map(has_avx.__getitem__, functions))):
+        start = max(run.start() - BASELINE_VARIANT_DISTANCE, 0)
+        stop = run.end() + BASELINE_VARIANT_DISTANCE
+        marked[start:stop] = map(beside.__getitem__, functions[start:stop])
     return marked
 
 

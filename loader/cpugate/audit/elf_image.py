@@ -12,7 +12,7 @@ from typing import Any
 from elftools.elf.constants import P_FLAGS, SH_FLAGS
 
 from cpugate._region import Region
-from cpugate.audit import elf_unwind
+from cpugate.audit import _engine, elf_unwind
 from cpugate.audit._engine import (
     POINTER_IS_LINKAGE,
     POINTS_BY_RESOLVER,
@@ -36,13 +36,18 @@ from cpugate.formats.elf_symbols import (
 from cpugate.formats.tables import name_in, numbers
 
 # Relocation types: x86-64's, then AArch64's.
-_RELATIVE = (8, 1027)
-_IRELATIVE = (37, 1032)
-_ABSOLUTE = (1, 257)
-_GLOB_DAT_OR_JUMP_SLOT = (6, 7, 1025, 1026)
+_RELOCATIONS = {
+    **dict.fromkeys((8, 1027), _engine.RELOCATES_TO_ADDEND),  # RELATIVE
+    **dict.fromkeys((37, 1032), _engine.RELOCATES_BY_RESOLVER),  # IRELATIVE
+    **dict.fromkeys((1, 257), _engine.RELOCATES_TO_SYMBOL),  # 64, ABS64
+    **dict.fromkeys((6, 7, 1025, 1026), _engine.RELOCATES_FOR_LINKAGE),  # GLOB_DAT, JUMP_SLOT
+}
+_RELOCATION_KINDS = bytes(
+    _RELOCATIONS.get(number, _engine.RELOCATES_TO_NO_POINTER)
+    for number in range(max(_RELOCATIONS) + 1)
+)
 _TLS_MODULE_OR_DESCRIPTOR = {16, 36, 1028, 1031}
 _TLS_INDEX_BYTES = 16
-_ADDRESS_MASK = (1 << 64) - 1
 _SECTION_NAME_BYTES = 32  # enough for those that are looked for
 _MAX_PADDING_BYTES = 4096
 _LOADERS_SECTIONS = ("SHT_DYNSYM", "SHT_RELA", "SHT_GNU_HASH")
@@ -64,6 +69,9 @@ def _export_kind(st_info: int) -> int | None:
 
 
 _EXPORT_KINDS = [_export_kind(st_info) for st_info in range(256)]
+_POINTER_KINDS = bytes(
+    POINTS_BY_RESOLVER if kind == RESOLVER else POINTS_HERE for kind in _EXPORT_KINDS
+)
 
 
 class ElfImage(Image):
@@ -212,7 +220,7 @@ class ElfImage(Image):
                 addresses.append(address)
                 kinds.append(kind)
                 name_offsets.append(name)
-        return Exports(addresses, kinds, name_offsets, self._symbols.read_names)
+        return Exports(addresses, bytes(kinds), name_offsets, self._symbols.read_names)
 
     @cached_property
     def _imports_by_symbol(self) -> dict[int, Import]:
@@ -254,29 +262,15 @@ class ElfImage(Image):
 
     def _relocations(self) -> array[int]:
         """The rows of `pointers` for the slots that have a relocation."""
+        kinds = bytearray(self._symbols.infos().translate(_POINTER_KINDS))
+        targets = self._symbols.values()
+        for index, symbol in enumerate(self._imports_by_symbol):
+            kinds[symbol] = POINTS_TO_IMPORT
+            targets[symbol] = index
+        linking = _RELOCATION_KINDS, bytes(kinds), targets.tobytes()
         rows = array("Q")
-        imports = {symbol: index for index, symbol in enumerate(self._imports_by_symbol)}
-        st_infos = self._symbols.infos()
-        st_values = self._symbols.values()
         for table in self._relocation_tables():
-            words = numbers("Q", self.read(*table))
-            for slot, info, addend in zip(words[::3], words[1::3], words[2::3], strict=False):
-                if info in _RELATIVE:  # nearly all are
-                    rows.fromlist([slot, addend, POINTS_HERE])
-                    continue
-                symbol = info >> 32
-                kind = info & 0xFFFFFFFF
-                if kind in _IRELATIVE:
-                    rows.fromlist([slot, addend, POINTS_BY_RESOLVER | POINTER_IS_LINKAGE])
-                elif kind in _GLOB_DAT_OR_JUMP_SLOT or kind in _ABSOLUTE:
-                    linkage = 0 if kind in _ABSOLUTE else POINTER_IS_LINKAGE
-                    if symbol in imports:
-                        rows.fromlist([slot, imports[symbol], POINTS_TO_IMPORT | linkage])
-                    elif symbol < len(st_values):
-                        is_ifunc = st_infos[symbol] & TYPE_MASK == STT_GNU_IFUNC
-                        points = POINTS_BY_RESOLVER if is_ifunc else POINTS_HERE
-                        target = (st_values[symbol] + addend) & _ADDRESS_MASK
-                        rows.fromlist([slot, target, points | linkage])
+            rows.frombytes(_engine.elf_pointers(self.read(*table), *linking))
         return rows
 
     def _packed_slots(self) -> Iterator[int]:

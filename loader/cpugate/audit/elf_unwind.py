@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import struct
 from array import array
-from collections.abc import Sequence
+from itertools import starmap
 
+from cpugate.audit._engine import elf_functions
 from cpugate.audit.image import Area, Image
 from cpugate.formats.tables import numbers
 
@@ -17,7 +18,9 @@ _TABLE_OFFSET = 12
 # start. The function's size follows.
 _DESCRIPTION = struct.Struct("<IIi")
 _START_OFFSET = 8
-_SIZE_OFFSET = 12
+_SIZE_BYTES = 4
+# Where a function starts, and where its description does.
+_SEARCH_ENTRY = struct.Struct("<ii")
 
 
 def has_search_table(image: Image, header: int) -> bool:
@@ -28,8 +31,12 @@ def has_search_table(image: Image, header: int) -> bool:
 def functions_by_search_table(image: Image, header: int) -> array[int]:
     """The start and size of each function, in order."""
     count = image.integer(header + _COUNT_OFFSET, 4)
-    pairs = numbers("i", image.read(header + _TABLE_OFFSET, 8 * count))
-    return _functions(image, header, pairs[::2], pairs[1::2])
+    search_table = image.read(header + _TABLE_OFFSET, _SEARCH_ENTRY.size * count)
+    descriptions = numbers("i", search_table)[1::2]
+    first = header + min(descriptions, default=0)
+    last = header + max(descriptions, default=0)
+    frames = image.read(first, last - first + _DESCRIPTION.size + _SIZE_BYTES)
+    return array("Q", elf_functions(search_table, header, frames, first))
 
 
 def functions_by_descriptions(image: Image, eh_frame: Area) -> array[int]:
@@ -45,24 +52,5 @@ def functions_by_descriptions(image: Image, eh_frame: Area) -> array[int]:
         if common_part:  # or else it is a common part itself
             pairs.append((offset + _START_OFFSET + start, offset))
         offset += 4 + length
-    pairs.sort()
-    starts = [start for start, _ in pairs]
-    descriptions = [description for _, description in pairs]
-    return _functions(image, address, starts, descriptions)
-
-
-def _functions(
-    image: Image, base: int, starts: Sequence[int], descriptions: Sequence[int]
-) -> array[int]:
-    """The functions' starts, and their descriptions, are given as offsets from `base`."""
-    first = min(descriptions, default=0)
-    last = max(descriptions, default=0)
-    frames = image.read(base + first, last - first + _SIZE_OFFSET + 4)
-    count = min(len(starts), len(descriptions))
-    fields = [description - first + _SIZE_OFFSET for description in descriptions[:count]]
-    sizes = [int.from_bytes(frames[field : field + 4], "little") for field in fields]
-    rows = array("Q", bytes(16 * count))
-    rows[::2] = array("Q", [base + start if start > -base else 0 for start in starts[:count]])
-    # In the large code model the fields have 8 bytes, and the size read is the start's sign.
-    rows[1::2] = array("Q", [size or image.code_size for size in sizes])
-    return rows
+    search_table = b"".join(starmap(_SEARCH_ENTRY.pack, sorted(pairs)))
+    return array("Q", elf_functions(search_table, address, frames, address))

@@ -117,8 +117,10 @@ def evaluate(program: Program, cpu: Cpu, lacking: frozenset[str], premises: Prem
     if all(use.at_load for use in first.reached().values()):
         return first
     questions = set(first.marked(program, _engine.FUNCTION_SAYS_NO))
-    optional = optional_parts(program.image.exports, questions).intersection(program.roots.entries)
-    if all(optional.isdisjoint(use.calls[:1]) for use in first.reached().values()):
+    culprits = {root for use in first.reached().values() for root in use.calls[:1]}
+    optional = optional_parts(program.image.exports, questions, culprits)
+    optional.intersection_update(program.roots.entries)
+    if optional.isdisjoint(culprits):
         return first  # the other entry points reach all the same features
     return _evaluate(program, with_optional(program.roots, optional), cpu, lacking, premises)
 

@@ -22,7 +22,7 @@ class Exports(NamedTuple):
     """
 
     addresses: Sequence[int]
-    kinds: Sequence[int]
+    kinds: bytes
     name_offsets: Sequence[int]
     read_strings: Callable[[], bytes]
 
@@ -39,10 +39,11 @@ class Exports(NamedTuple):
         )
 
     def at(self, addresses: Iterable[int]) -> list[int]:
-        return list(compress(count(), map(set(addresses).__contains__, self.addresses)))
+        return _indices_of(set(addresses), self.addresses)
 
     def of_kind(self, kind: int) -> list[int]:
-        return list(compress(count(), map(kind.__eq__, self.kinds)))
+        is_of_kind = bytes(number == kind for number in range(256))
+        return list(compress(count(), self.kinds.translate(is_of_kind)))
 
     def starting_with(self, pattern: str) -> list[int]:
         """Those whose names start with a match of a regular expression."""
@@ -51,8 +52,7 @@ class Exports(NamedTuple):
 
     def with_prefixes(self, prefixes: Iterable[str]) -> list[int]:
         """Those whose names start with one of these texts. It is quick if the texts are rare."""
-        offsets = offsets_of(prefixes, self.read_strings())
-        return list(compress(count(), map(offsets.__contains__, self.name_offsets)))
+        return _indices_of(offsets_of(prefixes, self.read_strings()), self.name_offsets)
 
     def addresses_of(self, exports: Iterable[int]) -> list[int]:
         return list(map(self.addresses.__getitem__, exports))
@@ -64,3 +64,7 @@ class Exports(NamedTuple):
     def named(self, exports: Sequence[int]) -> list[tuple[int, str]]:
         """The address and the name of each."""
         return list(zip(self.addresses_of(exports), self.names_of(exports), strict=True))
+
+
+def _indices_of(wanted: set[int], column: Sequence[int]) -> list[int]:
+    return list(compress(count(), map(wanted.__contains__, column))) if wanted else []

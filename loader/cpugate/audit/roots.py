@@ -159,14 +159,15 @@ def only_imported(roots: Roots, exports: Exports, names: Set[str]) -> Roots:
     )
 
 
-def optional_parts(exports: Exports, questions: Set[int]) -> set[int]:
+def optional_parts(exports: Exports, questions: Set[int], culprits: Set[int]) -> set[int]:
     """An export like `gcm_is_available` that says no tells callers to leave `gcm_*` alone.
 
     Its part of the interface is the exports whose names have the most leading words in common
-    with its own. `questions` are the functions that say no because of what the CPU lacks.
+    with its own. `questions` are the functions that say no because of what the CPU lacks. There
+    are no parts unless one may have some of `culprits`, the exports that reach a use.
     """
-    first_words = {words(name.lstrip("_"))[0] for name in exports.names_of(exports.at(questions))}
-    if not first_words:
+    first_words = _first_words(exports, questions)
+    if not first_words or first_words.isdisjoint(_first_words(exports, culprits)):
         return set()
     # A large library has too many exports to split them all into words.
     beginnings = "|".join(map(re.escape, sorted(first_words)))
@@ -182,6 +183,10 @@ def optional_parts(exports: Exports, questions: Set[int]) -> set[int]:
             if shared:
                 optional_stems.add(max(shared, key=len))
     return {address for address, stems in candidates if optional_stems.intersection(stems)}
+
+
+def _first_words(exports: Exports, addresses: Set[int]) -> set[str]:
+    return {words(name.lstrip("_"))[0] for name in exports.names_of(exports.at(addresses))}
 
 
 def with_optional(roots: Roots, addresses: Set[int]) -> Roots:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cpugate.cpu.features import feature_table
 from cpugate.cpu.target import Target
 from cpugate.errors import ConfigError
-from cpugate.targets.catalog import lineage
+from cpugate.targets.catalog import find, lineage
 from cpugate.targets.chips import aarch64_models, x86_models
 from cpugate.targets.named import named_target
 from cpugate.targets.products import cores_of
@@ -31,7 +31,9 @@ def x86_identity(target: Target) -> X86Identity:
     """That of the chip that its name tells. Otherwise that of the best chip that has no more than
     it, so that a library which goes by the model chooses nothing that the target lacks."""
     unmasked = _unmasked(target)
-    generation = cores_of(unmasked.name) or unmasked.name
+    generation = unmasked.name
+    if not find(generation):  # trying every product's name is slow
+        generation = cores_of(generation) or generation
     generation = generation.removesuffix("-celeron").removesuffix("-pentium")
     if generation == "qemu64":
         return _QEMU64

@@ -5,6 +5,7 @@
 #include "arch/arm/encodings.h"
 #include "arch/instruction.h"
 #include "arch/x86/forms.h"
+#include "arch/x86/shortcuts.h"
 
 enum {
     MAX_ARGUMENT_REGISTERS = 8,
@@ -29,6 +30,7 @@ typedef struct {
     /* A lifter may then leave out the operations of an instruction that names no address. */
     bool wants_only_references;
     FormCache x86_forms;
+    Shortcuts x86_shortcuts;
     EncodingTable arm_encodings;
 } LiftContext;
 
@@ -36,6 +38,9 @@ typedef struct {
     const char *name; /* as cpugate.cpu.architectures spells it */
     /* Fills `out`, which starts as an invalid instruction of the shortest length. */
     void (*lift)(LiftContext *context, const u8 *bytes, u64 size, u64 address, Instruction *out);
+    /* Moves past instructions that have no trait, name nothing outside the stretch, and go on to
+     * the next; but never past the last one. NULL if lifting them is as quick. */
+    void (*pass_over)(const LiftContext *context, Cursor *cursor);
     u8 shortest_instruction;
     int register_count;
     int stack_register;

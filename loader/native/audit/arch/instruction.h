@@ -124,6 +124,21 @@ typedef struct {
     Op ops[MAX_OPS];
 } Instruction;
 
+/* A place in a stretch of code that is being swept. */
+typedef struct {
+    const u8 *bytes; /* of the stretch */
+    u64 size;
+    u64 readable; /* of `bytes`, which may go on past the stretch */
+    u64 offset;
+    u8 *starts;    /* a bitmap of the addresses at which instructions start */
+    u64 first_bit; /* that of the stretch's first byte */
+} Cursor;
+
+static inline void mark_start(const Cursor *cursor) {
+    u64 bit = cursor->first_bit + cursor->offset;
+    cursor->starts[bit / 8] |= (u8)(1 << (bit % 8));
+}
+
 static inline bool falls_through(int flow) {
     return flow == FLOW_NEXT || flow == FLOW_BRANCH;
 }

@@ -20,16 +20,39 @@ static void add_mention(Program *program, Range stretch, Reference reference, in
     PUSH(program->allocator, program->mentions, mention);
 }
 
+static Cursor cursor_at_start(const Program *program, Range stretch) {
+    return (Cursor){
+        .bytes = code_bytes(program, stretch.start),
+        .size = stretch.stop - stretch.start,
+        .readable = code_left(program, stretch.start),
+        .starts = program->marks[MARK_DECODED],
+        .first_bit = stretch.start - program->base,
+    };
+}
+
+/* Says whether the cursor has moved. */
+static bool pass_over(const Program *program, Cursor *cursor) {
+    u64 before = cursor->offset;
+    if (program->architecture->pass_over) {
+        program->architecture->pass_over(&program->lift_context, cursor);
+    }
+    return cursor->offset != before;
+}
+
 Reading read_stretch(Program *program, Range stretch, u64 size) {
-    const u8 *bytes = code_bytes(program, stretch.start);
+    Cursor cursor = cursor_at_start(program, stretch);
     Reading reading = {.first_mention = (u32)program->mentions.count};
     References references = {0};
     int last_flow = FLOW_NEXT;
     Instruction instruction;
-    for (u64 address = stretch.start; address < stretch.stop; address += instruction.length) {
-        u64 offset = address - stretch.start;
-        lift_bytes(program, bytes + offset, size - offset, address, &instruction);
-        set_mark(program, MARK_DECODED, address);
+    for (; cursor.offset < cursor.size; cursor.offset += instruction.length) {
+        if (pass_over(program, &cursor)) {
+            last_flow = FLOW_NEXT;
+        }
+        u64 offset = cursor.offset;
+        lift_bytes(program, cursor.bytes + offset, size - offset, stretch.start + offset,
+                   &instruction);
+        mark_start(&cursor);
         if (instruction.is_padding) {
             continue;
         }

@@ -3,6 +3,7 @@
 #include "models/imports.h"
 #include "models/questions.h"
 #include "policy/roots.h"
+#include "python/elf_tables.h"
 #include "python/results.h"
 #include "python/tables.h"
 
@@ -72,6 +73,12 @@ static const Constant CONSTANTS[] = {
     CONSTANT(ROOT_INTERNAL),
     CONSTANT(ROOT_OPTIONAL),
     CONSTANT(ROOT_MODULE_STEP),
+    /* python/elf_tables.h */
+    CONSTANT(RELOCATES_TO_ADDEND),
+    CONSTANT(RELOCATES_BY_RESOLVER),
+    CONSTANT(RELOCATES_TO_SYMBOL),
+    CONSTANT(RELOCATES_FOR_LINKAGE),
+    CONSTANT(RELOCATES_TO_NO_POINTER),
     /* python/tables.h */
     CONSTANT(POINTER_KIND_MASK),
     CONSTANT(POINTER_IS_LINKAGE),

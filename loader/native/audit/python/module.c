@@ -1,5 +1,6 @@
 /* The module cpugate.audit._engine, which _engine.pyi describes. */
 #include "python/constants.h"
+#include "python/elf_tables.h"
 #include "python/results.h"
 #include "python/tables.h"
 
@@ -17,9 +18,6 @@ typedef struct {
     PyObject *describe;
     bool is_ready;
 } Code;
-
-/* The two arguments that the format "y#" fills. */
-#define TABLE_FIELDS(table) &(table).bytes, &(table).size
 
 /* After a jump to `on_failure`. Unless Python has raised something, memory has run out. */
 static PyObject *raise_failure(void) {
@@ -292,6 +290,8 @@ static PyObject *engine_question_of_name(PyObject *Py_UNUSED(module), PyObject *
 
 static PyMethodDef FUNCTIONS[] = {
     {"question_of_name", engine_question_of_name, METH_O, NULL},
+    {"elf_pointers", elf_pointers, METH_VARARGS, NULL},
+    {"elf_functions", elf_functions, METH_VARARGS, NULL},
     {0},
 };
 

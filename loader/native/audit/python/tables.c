@@ -84,10 +84,7 @@ static void read_code(Program *program, Table table) {
 /* A function ends where the code does, or where the next one starts, whatever size it claims. */
 static void read_functions(Program *program, Table table) {
     Ranges *listed = &program->listed;
-    struct {
-        u64 start;
-        u64 size;
-    } row;
+    FunctionRow row;
     while (take_row(&table, &row, sizeof row)) {
         Range *previous = listed->count ? &LAST(*listed) : NULL;
         if (previous && row.start < previous->start) {
@@ -121,11 +118,7 @@ static int compare_pointers(const void *left, const void *right) {
 }
 
 static void read_pointers(Program *program, Table table) {
-    struct {
-        u64 slot;
-        u64 target;
-        u64 kind;
-    } row;
+    PointerRow row;
     while (take_row(&table, &row, sizeof row)) {
         Pointer pointer = {
             .slot = row.slot,

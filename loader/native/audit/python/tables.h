@@ -18,6 +18,20 @@ typedef struct {
     Py_ssize_t size;
 } Table;
 
+/* The two arguments that the format "y#" fills. */
+#define TABLE_FIELDS(table) &(table).bytes, &(table).size
+
+typedef struct {
+    u64 start;
+    u64 size;
+} FunctionRow;
+
+typedef struct {
+    u64 slot;
+    u64 target;
+    u64 kind;
+} PointerRow;
+
 /* _engine.pyi names their columns. */
 typedef struct {
     Table segments;

@@ -96,17 +96,6 @@ static char layout_of(const X86Instruction *x86) {
     return is_group ? 'g' : 'm';
 }
 
-/* A signed number of up to 8 bytes; 0 for none. A branch on the size would often be mispredicted.
- */
-static inline i64 signed_at(const u8 *bytes, int size) {
-    static const u64 MASKS[] = {0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, [8] = ALL_BITS};
-    u64 sign = MASKS[size] ^ (MASKS[size] >> 1);
-    u64 word = (u64)bytes[0] | (u64)bytes[1] << 8 | (u64)bytes[2] << 16 | (u64)bytes[3] << 24 |
-               (u64)bytes[4] << 32 | (u64)bytes[5] << 40 | (u64)bytes[6] << 48 |
-               (u64)bytes[7] << 56;
-    return (i64)(((word & MASKS[size]) ^ sign) - sign);
-}
-
 /* Each `read_` function takes the next byte to read, and gives the one after what it has read. */
 static const u8 *read_legacy_prefixes(const u8 *next, X86Instruction *x86) {
     const u8 *stop = next + LONGEST_INSTRUCTION;
@@ -271,6 +260,14 @@ static const u8 *read_operands(const u8 *next, X86Instruction *x86, char layout)
     return next;
 }
 
+/* ModRM, if there is one; and SIB, where that says whether a displacement follows. */
+static int deciding_operand_bytes(const u8 *modrm, const u8 *stop) {
+    if (modrm == stop) {
+        return 0;
+    }
+    return (*modrm >> 6) == MOD_NO_DISPLACEMENT && (*modrm & 7) == RSP ? 2 : 1;
+}
+
 static bool is_two_byte_opcode(const X86Instruction *x86, int opcode) {
     return x86->opcode == opcode && x86->map == MAP_0F && x86->encoding == ENCODING_LEGACY;
 }
@@ -342,7 +339,9 @@ u32 x86_decode(const u8 *bytes, X86Instruction *x86) {
     x86->opcode = *next;
     x86->width = operand_size(x86);
     char layout = layout_of(x86);
-    next = read_operands(next + 1, x86, layout);
+    const u8 *modrm = next + 1;
+    next = read_operands(modrm, x86, layout);
+    x86->head_length = (u8)(modrm - bytes + deciding_operand_bytes(modrm, next));
     int size = immediate_size(x86, layout);
     x86->immediate = signed_at(next, size);
     if (is_two_byte_opcode(x86, 0x0F)) { /* 3DNow! has its opcode where the immediate would be */

@@ -40,6 +40,7 @@ enum {
 /* An instruction that is being lifted. Its fields have the names of Intel's manual. */
 typedef struct {
     u8 length;
+    u8 head_length; /* of the first bytes, which decide its length */
     u8 encoding;
     u8 map;
     u8 opcode;
@@ -75,6 +76,17 @@ typedef struct {
 
 /* Fills the fields, which must start as zeros. Gives a key that is equal within one form. */
 u32 x86_decode(const u8 *bytes, X86Instruction *x86);
+
+/* A signed number of up to 8 bytes; 0 for none. A branch on the size would often be mispredicted.
+ */
+static inline i64 signed_at(const u8 *bytes, int size) {
+    static const u64 MASKS[] = {0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, [8] = ALL_BITS};
+    u64 sign = MASKS[size] ^ (MASKS[size] >> 1);
+    u64 word = (u64)bytes[0] | (u64)bytes[1] << 8 | (u64)bytes[2] << 16 | (u64)bytes[3] << 24 |
+               (u64)bytes[4] << 32 | (u64)bytes[5] << 40 | (u64)bytes[6] << 48 |
+               (u64)bytes[7] << 56;
+    return (i64)(((word & MASKS[size]) ^ sign) - sign);
+}
 
 /* A register's three bits, with the fourth that a bit of REX adds. */
 static inline u8 extend_register(const X86Instruction *x86, int bits, int rex_bit) {

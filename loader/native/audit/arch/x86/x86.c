@@ -52,6 +52,7 @@ static void lift_x86(LiftContext *context, const u8 *bytes, u64 size, u64 addres
 
     bool may_name_address = x86.is_rip_relative || context->fixed_size || (form->reads & ROLE_FLOW);
     if (context->wants_only_references && !may_name_address) {
+        add_shortcut(&context->x86_shortcuts, bytes, x86.head_length, out);
         return;
     }
     x86.next_address = address + x86.length;
@@ -61,6 +62,13 @@ static void lift_x86(LiftContext *context, const u8 *bytes, u64 size, u64 addres
     } else if (!lift_exactly(&x86)) {
         x86_lift_by_form(&x86, form);
     }
+    if (context->wants_only_references && out->flow == FLOW_BRANCH) {
+        add_shortcut(&context->x86_shortcuts, bytes, x86.head_length, out);
+    }
+}
+
+static void pass_over_x86(const LiftContext *context, Cursor *cursor) {
+    take_shortcuts(&context->x86_shortcuts, cursor);
 }
 
 enum {
@@ -86,6 +94,7 @@ static const CallingConvention MICROSOFT = {
 const Architecture X86_64 = {
     .name = "x86_64",
     .lift = lift_x86,
+    .pass_over = pass_over_x86,
     .shortest_instruction = 1,
     .register_count = X86_REGISTER_COUNT,
     .stack_register = RSP,
