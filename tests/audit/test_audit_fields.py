@@ -238,3 +238,73 @@ def test_a_constant_that_follows_a_check_is_no_flag(tmp_path):
     APART void reset(struct context *context) { if (HAS("sse3")) count++; context->kind = 0; }
     void run(void) { reset(get()); get()->kind = rand() | 1; if (get()->kind) wide(); }"""
     assert verdict(library(tmp_path, code)).certainty == "reached"
+
+
+OBJECT = """#include <stdlib.h>
+#define APART __attribute__((noinline, visibility("hidden")))
+struct cpu { long id; int cores; int fast; };
+static struct cpu *cpu;
+static volatile int count;
+APART void plain(void) { count++; }
+APART void detect(void) {
+    struct cpu *made = calloc(1, sizeof *made);
+    __builtin_cpu_init();
+    made->fast = !!HAS(TESTED);
+    cpu = made;
+}
+"""
+AT_LOAD = "__attribute__((constructor)) static void start(void) { detect(); }"
+DISPATCH = "if (cpu->fast) wide(); else plain(); count++;"
+KEPT = {
+    "made at load": AT_LOAD + f"void run(void) {{ {DISPATCH} }}",
+    "made by the first call": f"void run(void) {{ if (!cpu) detect(); {DISPATCH} }}",
+    "made by another export": f"""void start(void) {{ detect(); }}
+        void work(void) {{ {DISPATCH} }}
+        static void (*volatile steps[])(void) = {{start, work}};
+        void run(void) {{ steps[0](); steps[1](); }}""",
+    "passed on": AT_LOAD
+    + f"""APART void work(struct cpu *cpu) {{ {"count++;" * 50} {DISPATCH} }}
+        void run(void) {{ work(cpu); }}""",
+}
+
+
+def with_object(folder, code, tested, *flags, cc="gcc"):
+    return build(folder, WIDE + OBJECT + code, f'-DTESTED="{tested}"', *flags, cc=cc)
+
+
+@pytest.mark.parametrize(("cc", "level"), [("gcc", "-O0"), ("gcc", "-O2"), ("clang-19", "-O2")])
+@pytest.mark.parametrize("form", KEPT)
+def test_a_flag_is_worked_out_in_the_object_that_a_variable_points_to(tmp_path, form, cc, level):
+    right = with_object(tmp_path, KEPT[form], "avx2", level, cc=cc)
+    assert verdict(right).certainty == "unreachable"
+    wrong = with_object(tmp_path, KEPT[form], "avx", level, cc=cc)
+    assert verdict(wrong).certainty == "reached"
+
+
+CHANGES = {
+    "is set": "cpu->fast = 1;",
+    "is set by the caller": "cpu->fast = on;",
+    "is in another object": "cpu = malloc(sizeof *cpu); cpu->fast = on;",
+    "has another check": 'cpu = malloc(sizeof *cpu); cpu->fast = !!HAS("avx");',
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_flag_that_a_call_changes_is_no_longer_known(tmp_path, change):
+    code = f"""{AT_LOAD} void change(void *data, int on) {{ {CHANGES[change]} }}
+        void work(void) {{ {DISPATCH} }}
+        static void (*volatile steps[])() = {{change, work}};
+        void run(void) {{ steps[0](0, 1); steps[1](); }}"""
+    path = with_object(tmp_path, code, "avx2")
+    assert not survives("SandyBridge", driver("gcc"), path)
+    assert cpugate.scan(path, target="sandybridge", strict=True).exit_code != 0
+
+
+def test_only_the_flags_of_an_object_are_kept(tmp_path):
+    code = """__attribute__((constructor)) static void start(void) {
+            detect(); if (HAS("sse3")) count++; cpu->cores = 0; }
+        static struct cpu *volatile alias;
+        void run(void) { alias = cpu; alias->cores = 2; if (cpu->cores) wide(); }"""
+    path = with_object(tmp_path, code, "avx2")
+    assert not survives("SandyBridge", driver("gcc"), path)
+    assert cpugate.scan(path, target="sandybridge", strict=True).exit_code != 0

@@ -125,6 +125,8 @@ enum {
     MIN_KERNELS_OF_INSTALLER = 4,
     /* They are looked for along so many edges. A CPU may have an installer's first thousands. */
     MAX_EDGES_OF_INSTALLER = 16384,
+    /* No system maps its first page, so a load from below this is through a NULL pointer. */
+    UNMAPPED_BYTES = 4096,
     /* So many operations after a load show what its value is for. */
     MAX_OPS_OF_TRAIL = 64,
     /* So many blocks are searched for a kernel, on each side of a branch. */

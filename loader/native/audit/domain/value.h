@@ -77,15 +77,31 @@ static inline bool has_known_low_byte(Value value) {
     return (value.known & 0xFF) == 0xFF;
 }
 
-/* Whether it means the same in every call, as the address of a local or of the heap does not. */
 static inline bool is_number_or_image(Value value) {
     return value.space == SPACE_NUMBER || value.space == SPACE_IMAGE;
 }
 
 /* In SPACE_HEAP, the bits above these number the allocation. */
 enum {
-    HEAP_OFFSET_BITS = 32
+    HEAP_OFFSET_BITS = 32,
+    ALLOCATION_BITS = 24 /* so that an address fits in a word's key */
 };
+
+/* The objects of solver/objects.h lie above all that a path allocates. */
+#define FIRST_KEPT_ADDRESS ((u64)1 << (HEAP_OFFSET_BITS + ALLOCATION_BITS))
+
+static inline Value address_in_kept_object(u32 object, u64 offset) {
+    return address_in(SPACE_HEAP, FIRST_KEPT_ADDRESS + ((u64)object << HEAP_OFFSET_BITS) + offset);
+}
+
+static inline bool is_in_kept_object(Value value) {
+    return value.space == SPACE_HEAP && value.bits >= FIRST_KEPT_ADDRESS;
+}
+
+/* Whether it means the same in every call, as the address of a local does not. */
+static inline bool outlasts_call(Value value) {
+    return is_number_or_image(value) || value.space == SPACE_IMPORT || is_in_kept_object(value);
+}
 
 static inline bool is_start_of_allocation(Value value) {
     return value.space == SPACE_HEAP && (value.bits & low_bits(HEAP_OFFSET_BITS)) == 0;

@@ -201,11 +201,8 @@ void model_strncmp(ImportCall *call) {
     call->result = compare_bytes(call, call_argument(call, 2), true);
 }
 
-/* It succeeds. Each allocation gets a range of addresses to itself, which must fit in a key. */
+/* It succeeds. Each allocation gets a range of addresses to itself. */
 void model_malloc(ImportCall *call) {
-    enum {
-        ALLOCATION_BITS = 24
-    };
     Models *models = &call->solver->models;
     models->allocations++;
     u64 allocation = models->allocations & low_bits(ALLOCATION_BITS);

@@ -73,6 +73,24 @@ static int count_flag_bytes(const Solver *solver, u32 offset, int size, Value *m
     return count;
 }
 
+int flag_bytes_of_word(const Solver *solver, u32 offset) {
+    int bytes = 0;
+    for (int index = 0; index < 8; index++) {
+        const FieldByte *byte = byte_at(solver, offset + (u32)index);
+        bytes |= (byte && byte->is_flag) << index;
+    }
+    return bytes;
+}
+
+bool loads_flag_through_null(const Solver *solver, Value address) {
+    /* Start-up is not evaluated again once the object has been made. */
+    if (solver->phase == PHASE_AT_LOAD || !is_number(address) || address.bits >= UNMAPPED_BYTES) {
+        return false;
+    }
+    const FieldByte *byte = byte_at(solver, (u32)address.bits);
+    return byte && byte->is_flag;
+}
+
 /* Whether anything is left to find out. */
 static bool may_yet_leak(const Solver *solver) {
     return solver->fields.has_flags && !solver->checks.has_leaked;

@@ -14,6 +14,12 @@ void add_field_byte(Solver *solver, u32 offset, FieldByte byte);
 /* A path has stored an answer at an address that no state has a word for, or on the heap. */
 void store_answer_in_field(Solver *solver, Value address, int size, Value answer);
 
+/* A bit for each byte of the word at this offset that is a flag's. */
+int flag_bytes_of_word(const Solver *solver, u32 offset);
+
+/* Whether a load is of a flag whose object has not been made yet. No call goes on past that. */
+bool loads_flag_through_null(const Solver *solver, Value address);
+
 /* What a load gives. `loaded` is that without regard to the flags. */
 Value load_from_field(Solver *solver, State *state, Site site, Value address, Value loaded);
 

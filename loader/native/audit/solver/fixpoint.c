@@ -6,6 +6,7 @@
 #include "solver/function.h"
 #include "solver/globals.h"
 #include "solver/memory.h"
+#include "solver/objects.h"
 #include "solver/skim.h"
 #include "solver/worklist.h"
 
@@ -49,7 +50,8 @@ static void finish(Solver *solver, State *state, void (*store_global)(Solver *, 
     for (u32 index = 0; index < state->word_count; index++) {
         if (space_of_key(state->words[index].key) == SPACE_IMAGE) {
             note_installed(solver, state, read_word(&state->words[index]));
-            store_global(solver, &state->words[index]);
+            Word lasting = with_kept_object(solver, state, state->words[index]);
+            store_global(solver, &lasting);
         }
     }
     end_stores_of_path(solver, usual_source);

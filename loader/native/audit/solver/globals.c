@@ -157,7 +157,7 @@ static u32 index_of_global(Solver *solver, u64 key) {
 /* An address on the stack or the heap means nothing once the call has ended. */
 static Word without_transient_address(const Word *word) {
     Word lasting = *word;
-    if (word->space != SPACE_NUMBER && word->space != SPACE_IMAGE && word->space != SPACE_IMPORT) {
+    if (!outlasts_call(read_word(word))) {
         write_word(&lasting, unknown(FROM_MEMORY));
     }
     return lasting;
@@ -206,9 +206,12 @@ static void apply_pending_word(Solver *solver, u32 index) {
     global->pending.written = 0;
     Word stored = global->now;
     copy_bytes(&stored, &pending, pending.written);
-    /* A cached answer replaces the value that stood for "not asked yet". */
+    /* A cached answer, or an object with one, replaces what stood for "not asked yet". */
     Word joined = global->now;
     copy_bytes(&joined, &pending, pending.written & pending.answers & ~joined.answers);
+    if (is_in_kept_object(read_word(&stored)) && is_zero(read_word(&joined))) {
+        joined = stored;
+    }
     join_words(&solver->domain, &joined, &stored, global->source, true);
     set_global(solver, index, joined);
 }

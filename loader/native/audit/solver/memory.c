@@ -5,6 +5,7 @@
 #include "policy/fields.h"
 #include "solver/globals.h"
 #include "solver/join.h"
+#include "solver/objects.h"
 #include "solver/worklist.h"
 
 /* Where an object on the stack ends is not known, so it may take up the rest of its frame. */
@@ -81,6 +82,9 @@ static Value load_within_word(Solver *solver, State *state, Value address, int s
     const Word *word = find_word(state, key_of(address.space, address.bits));
     if (address.space == SPACE_IMAGE && !(word && bit_field(word->written, offset, size))) {
         return load_global(solver, address.bits, size);
+    }
+    if (!word) {
+        word = kept_word(solver, address);
     }
     if (word) {
         return read_bytes(word, offset, size);
@@ -191,6 +195,7 @@ void store(Solver *solver, State *state, Value address, int size, Value value) {
         return;
     }
     if (address.space == SPACE_HEAP) {
+        note_store_to_object(solver, address, size, value);
         store_untracked(solver, state, address, size, value);
         /* Only answers are kept, since nothing else there is safe from other code's stores. */
         if (!value.is_answer) {

@@ -44,13 +44,6 @@ static Value address_of(const State *state, const Op *op) {
     return plus_offset(base, (u64)op->immediate);
 }
 
-static Value run_load(Solver *solver, State *state, Site site) {
-    const Op *op = op_at(site);
-    Value address = address_of(state, op);
-    Value loaded = load(solver, state, address, op->width);
-    return load_from_field(solver, state, site, address, loaded);
-}
-
 static Value run_select(Solver *solver, State *state, const Op *op) {
     Domain *domain = &solver->domain;
     Value flags = state->registers[FLAGS];
@@ -175,6 +168,18 @@ static void assign(const Solver *solver, State *state, int to, Value value) {
     }
 }
 
+/* Says whether the path goes on. */
+static bool run_load(Solver *solver, State *state, Site site) {
+    const Op *op = op_at(site);
+    Value address = address_of(state, op);
+    if (loads_flag_through_null(solver, address)) {
+        return false;
+    }
+    Value loaded = load(solver, state, address, op->width);
+    assign(solver, state, op->to, load_from_field(solver, state, site, address, loaded));
+    return true;
+}
+
 static CallSite call_site(Site site) {
     const Block *block = &site.graph->blocks[site.block];
     bool precedes_join = site.op + 1 == block->op_count && block->flow == FLOW_NEXT;
@@ -191,8 +196,7 @@ static bool run_op(Solver *solver, State *state, Site site) {
     case OP_CALL:
         return run_call(solver, state, op, call_site(site));
     case OP_LOAD:
-        assign(solver, state, op->to, run_load(solver, state, site));
-        break;
+        return run_load(solver, state, site);
     case OP_STORE: {
         Value value = truncated(&solver->domain, registers[op->right], op->width);
         store(solver, state, address_of(state, op), op->width, value);

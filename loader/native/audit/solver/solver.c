@@ -68,6 +68,10 @@ void free_solver(Solver *solver) {
     free(solver->globals.pending_words.items);
     free(solver->globals.pending_clobbers.items);
 
+    free(solver->objects.kept.items);
+    free(solver->objects.words.items);
+    map_free(&solver->objects.index_of_slot);
+
     free(solver->models.answers.items);
     map_free(&solver->models.answer_of_question);
     free(solver->models.module_steps.items);

@@ -111,6 +111,19 @@ typedef struct {
 } Globals;
 
 typedef struct {
+    u64 slot; /* of the variable that points to it */
+    u32 first_word;
+    u32 word_count;
+} KeptObject;
+
+/* solver/objects.c */
+typedef struct {
+    ARRAY(KeptObject) kept;
+    ARRAY(Word) words;
+    Map index_of_slot;
+} Objects;
+
+typedef struct {
     u64 bits;
     u64 known;
 } Answer;
@@ -235,6 +248,7 @@ typedef struct {
     Budget budget;
     Worklist worklist;
     Globals globals;
+    Objects objects;
     Models models;
     Checks checks;
     Fields fields;

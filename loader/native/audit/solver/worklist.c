@@ -25,7 +25,7 @@ static Value passed_value(const Solver *solver, const State *caller, int index, 
         return unknown(level >= LEVEL_REACHED ? FROM_INPUT : FROM_MEMORY);
     }
     Value value = argument(solver, caller, index);
-    if (is_number_or_image(value) || value.space == SPACE_IMPORT) {
+    if (outlasts_call(value)) {
         return value;
     }
     Value pointer = unknown(FROM_MEMORY);
