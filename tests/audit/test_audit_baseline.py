@@ -3,7 +3,7 @@
 import pytest
 
 from cpugate.audit.baseline import UNCHECKED, Group, find_baseline, grouped
-from cpugate.audit.traits import ARITHMETIC, older
+from cpugate.audit.traits import ARITHMETIC, DENSE, older
 from cpugate.cpu.features import feature_table
 
 
@@ -108,3 +108,26 @@ def test_beside_a_runtime_the_functions_with_avx_tell_the_level():
 def test_sse_beside_avx_in_every_source_is_one_of_its_variants(distance, is_found):
     copies = spread(16, 16, distance), "avx", ARITHMETIC
     assert ("sse4_1" in baseline((spread(16, 16), "sse4_1"), copies)) == is_found
+
+
+@pytest.mark.parametrize(
+    ("count", "parts", "traits", "is_found"),
+    [
+        (8, 5, [UNCHECKED], True),
+        (7, 5, [UNCHECKED], False),
+        (8, 4, [UNCHECKED], False),
+        (8, 5, [], False),
+        (8, 5, [UNCHECKED, DENSE], False),
+        (8, 5, [UNCHECKED, "avx"], False),
+    ],
+)
+def test_sse_in_unchecked_scalar_code_is_the_baseline_beside_avx_kernels(
+    count, parts, traits, is_found
+):
+    first, *others = sorted(spread(count, parts))
+    found = baseline(
+        ({first}, "ssse3", ARITHMETIC, *traits),
+        (others, "sse4_1", ARITHMETIC, *traits),
+        ({50}, "avx", ARITHMETIC),
+    )
+    assert found == ({"ssse3", "sse4_1"} if is_found else set())

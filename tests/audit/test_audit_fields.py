@@ -15,9 +15,9 @@ APART struct context *make(void) {
     made->fast = !!HAS("avx2");
     return made;
 }
-/* The object comes back through memory, so no path knows where it was allocated. */
+/* The sum hides from every path where the object was allocated. */
 static struct context *volatile kept;
-APART struct context *get(void) { if (!kept) kept = make(); return kept; }
+APART struct context *get(void) { if (!kept) kept = make() + (rand() < 0); return kept; }
 """
 
 
@@ -48,7 +48,7 @@ static struct context *volatile kept;
 APART void make(void) {
     struct context *made = calloc(1, sizeof *made);
     made->features = !!HAS("sse3") | !!HAS("avx2") << 1 | !!HAS(THIRD) << 2;
-    kept = made;
+    kept = made + (rand() < 0);
 }
 APART struct context *get(void) { if (!kept) make(); return kept; }
 """
@@ -113,7 +113,7 @@ def test_a_mask_is_passed_on_within_64_operations(tmp_path, ops, certainty):
 def test_a_flags_kernel_is_looked_for_within_64_blocks(tmp_path, blocks, certainty):
     detour = "if (count) rand();" * blocks  # two blocks each
     code = f"""void work(struct context *context) {{ if (context->fast) {{ {detour} wide(); }} }}
-    {UNGUARDED["as a callback"]}"""
+    {UNGUARDED["through a pointer"]}"""
     path = library(tmp_path, code, "-O0")
     assert not survives("SandyBridge", driver("gcc"), path)
     assert (
@@ -308,3 +308,81 @@ def test_only_the_flags_of_an_object_are_kept(tmp_path):
     path = with_object(tmp_path, code, "avx2")
     assert not survives("SandyBridge", driver("gcc"), path)
     assert cpugate.scan(path, target="sandybridge", strict=True).exit_code != 0
+
+
+# An answer in an array is not followed, so any branch on the heap may be a check.
+LEAK = """#include <pthread.h>
+void remember(char *flags, int at) { flags[at] = !!HAS("avx2"); }
+"""
+THREAD = "pthread_t thread; pthread_create(&thread, 0, work, DATA); pthread_join(thread, 0);"
+CALLED_BY_THE_SYSTEM = {
+    "qsort": UNGUARDED["as a callback"],
+    "a thread": "static void *work(void *data) { wide(); return 0; }"
+    + f"void run(void) {{ {THREAD.replace('DATA', '0')} }}",
+    "OpenMP": 'void run(void) { _Pragma("omp parallel num_threads(2)") wide(); }',
+}
+
+
+@pytest.mark.parametrize("form", CALLED_BY_THE_SYSTEM)
+def test_a_leak_does_not_excuse_what_the_system_calls(tmp_path, form):
+    path = library(tmp_path, LEAK + CALLED_BY_THE_SYSTEM[form], "-fopenmp")
+    assert verdict(path).certainty == "reached"
+
+
+IF_FAST = "if (!FAST) return 0; wide(); return 0;"
+TOLD_BY_THE_CALLER = {
+    "a thread, by value": f"static void *work(void *data) {{ {IF_FAST.replace('FAST', 'data')} }}"
+    + 'void run(void) { long fast = !!HAS("avx2");'
+    + f"{THREAD.replace('DATA', '(void *)fast')} }}",
+    "a thread, by a local": "static void *work(void *data) {"
+    + IF_FAST.replace("FAST", "*(int *)data")
+    + '} void run(void) { int fast = !!HAS("avx2");'
+    + f"{THREAD.replace('DATA', '&fast')} }}",
+    "OpenMP": """void run(void) { int fast = !!HAS("avx2");
+        _Pragma("omp parallel num_threads(2)") if (fast) wide(); }""",
+    "another library": f"""static int order(const void *left, const void *right, void *data) {{
+            {IF_FAST.replace("FAST", "*(int *)data")} }}
+        void run(int *data) {{ int fast = !!HAS("avx2"); qsort_r(data, 2, 4, order, &fast); }}""",
+}
+
+
+@pytest.mark.parametrize("form", TOLD_BY_THE_CALLER)
+def test_an_answer_may_be_handed_to_a_callback(tmp_path, form):
+    code = "#include <pthread.h>\n#include <stdlib.h>\n" + WIDE + TOLD_BY_THE_CALLER[form]
+    assert verdict(build(tmp_path, code, "-fopenmp", "-D_GNU_SOURCE")).status == "compatible"
+
+
+def test_a_default_may_be_cleared_by_a_large_setter(tmp_path):
+    code = f"""#include <stdlib.h>
+    struct context {{ long id; int fast; }} *volatile kept; static volatile int count;
+    __attribute__((noipa)) static void set(struct context *own, int on) {{
+        {"count++;" * 200} own->fast = on; }}
+    __attribute__((noipa)) static void make(void) {{ struct context *made = malloc(99);
+        made->fast = 1; if (!HAS("avx2")) set(made, 0); kept = made; }}
+    void disable(struct context *own) {{ set(own, 0); }}
+    void run(void) {{ make(); if (!kept->fast) return; wide(); }}"""
+    assert verdict(build(tmp_path, WIDE + code)).status == "compatible"
+
+
+def test_a_level_that_an_unanswered_question_picks_may_be_kept_in_a_field(tmp_path):
+    code = """#include <cpuid.h>
+    #include <stdlib.h>
+    struct context { long id; int level; };
+    __attribute__((noipa)) static int level(void) { unsigned a, b, c, d; int found = 0;
+        __cpuid_count(0x14, 0, a, b, c, d);
+        if (b == 0x1234) { __asm__ volatile(""); found = 2; }
+        __asm__ volatile("nop" : "+r"(found)); return found; }
+    void create(struct context *own) { own->level = level(); }
+    void run(struct context *own) { if (own->level != 2) return; wide(); }"""
+    assert verdict(build(tmp_path, WIDE + code)).status == "compatible"
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("flag", ["cpu->fast", 'HAS("avx2")'])
+def test_a_check_may_guard_the_call_of_a_pointer_that_any_cpu_stores(tmp_path, flag, level):
+    code = f"""{AT_LOAD} static void (**volatile slot)(void);
+    void use(void) {{ if ({flag}) (*slot)(); }}
+    void run(void) {{ slot = malloc(8); *slot = wide; use(); }}"""
+    if "cpu" not in flag:
+        code = code.replace(AT_LOAD, "")
+    assert verdict(with_object(tmp_path, code, "avx2", level)).status == "compatible"

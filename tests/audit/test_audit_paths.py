@@ -50,6 +50,25 @@ def test_a_rust_program_needs_the_level_that_it_was_built_for(tmp_path, scale, l
     assert cpugate.scan(tmp_path / "main", target="kvm64").exit_code == code
 
 
+@pytest.mark.parametrize(("scalar", "expected"), [(9, "reached"), (8, "presumed-guarded")])
+def test_sse_behind_pointers_is_no_kernel_in_functions_of_under_30_percent_vector_code(
+    tmp_path, scalar, expected
+):
+    """Of 17 or 16 bytes, 5 are an SSSE3 instruction. GCC ends each function with UD2."""
+    steps = "".join(
+        f'__attribute__((naked)) static void step{number}(void) {{ __asm__("pshufb %xmm0, %xmm0;'
+        f'.fill {scalar}, 1, 0xf8; ret"); }} void other{number}(void) {{ rand(); }}'
+        for number in range(40)
+    )
+    stores = "".join(f"slots[{number}] = step{number};" for number in range(40))
+    code = f"""int rand(void); {WIDE}{LEAK}{steps}
+    void checked(void) {{ if (HAS("avx2")) wide(); }}
+    void run(void (*volatile *slots)(void)) {{ {stores} slots[0](); }}"""
+    path = build(tmp_path, code, "-fno-toplevel-reorder", "-fno-align-functions")
+    assert not survives("kvm64", driver("gcc"), path)
+    assert verdict(path, "kvm64").certainty == expected
+
+
 @pytest.mark.parametrize(("padding", "expected"), [(8, "reached"), (40, "presumed-guarded")])
 def test_only_a_small_main_hands_its_function_to_a_runtime(tmp_path, padding, expected):
     code = f"""{WIDE}{LEAK}

@@ -9,6 +9,7 @@ from typing import Final, final
 # arch/traits.h
 TRAIT_INVALID: Final[int]
 TRAIT_PROBE: Final[int]
+TRAIT_DENSE: Final[int]
 TRAIT_COUNT: Final[int]
 
 # arch/instruction.h

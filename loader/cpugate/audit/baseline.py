@@ -22,7 +22,7 @@ from cpugate.audit._engine import (
     BASELINE_UNCHECKED_PERCENT,
     BASELINE_VARIANT_DISTANCE,
 )
-from cpugate.audit.traits import ARITHMETIC, HAVE_OLDER_FORMS, older
+from cpugate.audit.traits import ARITHMETIC, DENSE, HAVE_OLDER_FORMS, older
 from cpugate.cpu.features import FeatureTable
 
 # Two further traits of a function.
@@ -33,6 +33,7 @@ _RUN_OF_AVX = re.compile(b"\1(?:\0{0,%d}+\1)*+" % (2 * BASELINE_VARIANT_DISTANCE
 
 _REST_OF_V3 = ("avx2", "fma", "f16c", "bmi1", "abm", "movbe")
 _AFTER_SSE4_1 = ("sse4_2", "popcnt")
+_SCATTERED = ("ssse3", "sse4_1")
 _SSE = ("sse3", "ssse3", "sse4_1", "sse4_2")
 
 
@@ -111,6 +112,8 @@ def find_baseline(
             # These are behind a check, so whatever else they use proves nothing.
             ordinary = _lacking(ordinary, name)
 
+    if "avx" not in found:
+        found = _in_scalar_code(groups) | found
     likely = _likely_baseline(used, table.with_prerequisites([*found, *at_load]))
     outside_kernels = groups if "avx" in found else _lacking(groups, "avx")
     for name in likely.intersection(names) - found.keys():
@@ -124,6 +127,20 @@ def find_baseline(
             if count := _count(_having(_having(groups, UNCHECKED), name)):
                 found[name] = Share(count, _count(groups))
     return found
+
+
+def _in_scalar_code(groups: list[Group]) -> dict[str, Share]:
+    """A compiler scatters single SSE instructions over scalar code, though each feature may be rare.
+
+    Such functions are no kernels, so a flag in the heap is unlikely to be their guard.
+    """
+    scalar = _lacking(_lacking(_having(groups, UNCHECKED), DENSE), "avx")
+    witnesses = [group for group in scalar if not group.traits.isdisjoint(_SCATTERED)]
+    is_spread = len({group.part for group in witnesses}) > BASELINE_SPREAD_PARTS
+    if _count(witnesses) < BASELINE_MIN_WITNESSES or not is_spread:
+        return {}
+    counts = {name: _count(_having(witnesses, name)) for name in _SCATTERED}
+    return {name: Share(count, _count(groups)) for name, count in counts.items() if count}
 
 
 def _likely_baseline(used: Set[str], needed: Set[str]) -> set[str]:

@@ -39,6 +39,9 @@ _NAMES_BY_MODEL = {
     r"|Zd[la]Pvm?|gmon_start__|cxa_finalize"
     r"|(Enter|Leave)CriticalSection|sig(empty|fill|add|del)set|sigprocmask",
     "atexit": r"(cxa_|cxa_thread_)?atexit(_impl)?",
+    "pthread_create": r"pthread_create",
+    "openmp_region": r"GOMP_parallel(_start|_sections|_reductions|_loop\w*)?",
+    "sort": r"qsort",
     "signal": r"sigaction|(sysv_|bsd_)?signal",
     "setjmp": r"(sig|intrinsic_)?setjmp(ex)?",
     "memset": r"memset(_chk)?",

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, Protocol
 
-from cpugate.audit._engine import TRAIT_COUNT, TRAIT_INVALID, TRAIT_PROBE
+from cpugate.audit._engine import TRAIT_COUNT, TRAIT_DENSE, TRAIT_INVALID, TRAIT_PROBE
 from cpugate.cpu.features import UNPLACED, FeatureTable
 
 # A trait is the name of a feature that an instruction needs, or UNPLACED, or one of these.
 INVALID = "(no instruction)"
 PROBE = "(asks the CPU)"
+DENSE = "(much vector code)"  # only a whole function has this one
 ARITHMETIC = "(packed arithmetic)"  # what a SIMD kernel has, and ordinary code mostly lacks
 HAVE_OLDER_FORMS = ("avx", "bmi2", "abm", "atomics", "lrcpc")
 
@@ -33,7 +34,7 @@ def joined(low: int, high: int) -> int:
 
 class TraitBits:
     def __init__(self, table: FeatureTable) -> None:
-        numbered_by_engine = {TRAIT_INVALID: INVALID, TRAIT_PROBE: PROBE}
+        numbered_by_engine = {TRAIT_INVALID: INVALID, TRAIT_PROBE: PROBE, TRAIT_DENSE: DENSE}
         self.names = [numbered_by_engine[number] for number in range(len(numbered_by_engine))]
         self.names += [ARITHMETIC, *map(older, HAVE_OLDER_FORMS), UNPLACED, *table.rows]
         assert len(self.names) <= TRAIT_COUNT

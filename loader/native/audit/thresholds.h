@@ -190,6 +190,8 @@ enum {
      * reach the feature too, or they must be so many percent of those with the operation. */
     BASELINE_MIN_UNCHECKED = 32,
     BASELINE_UNCHECKED_PERCENT = 50,
+    /* With so much of its bytes in vector instructions, a function may be a kernel. */
+    DENSE_PERCENT = 30,
     /* A source that is compiled once for each CPU leaves its copies within so many functions. */
     BASELINE_VARIANT_DISTANCE = 32,
     /* A `main` this small, which names one function, only hands that to its language's runtime. */

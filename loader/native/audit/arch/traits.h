@@ -4,10 +4,11 @@
 
 #include "base/bits.h"
 
-/* The engine knows these two by number. traits.py numbers the rest. */
+/* The engine knows these three by number. traits.py numbers the rest. */
 enum {
     TRAIT_INVALID, /* the bytes are no instruction */
     TRAIT_PROBE,   /* it asks the CPU, as CPUID does */
+    TRAIT_DENSE,   /* of a function: many of its instructions have traits, as in a kernel */
     TRAIT_COUNT = 128,
 };
 
@@ -23,6 +24,10 @@ static inline bool has_trait(Traits traits, int trait) {
 
 static inline bool share_a_trait(Traits left, Traits right) {
     return (left.words[0] & right.words[0]) || (left.words[1] & right.words[1]);
+}
+
+static inline bool has_any_trait(Traits traits) {
+    return traits.words[0] || traits.words[1];
 }
 
 static inline void add_traits(Traits *traits, Traits more) {

@@ -13,7 +13,7 @@ typedef enum {
     LEVEL_COUNT,
 } Level;
 
-/* What has lowered a path below LEVEL_REACHED. No decision of the solver depends on it. */
+/* What has lowered a path below LEVEL_REACHED. */
 typedef enum {
     CAUSE_NONE,
     CAUSE_HEAP,      /* a branch on memory that is not followed */
@@ -61,6 +61,12 @@ static inline int source_at(int level) {
         return FROM_INPUT;
     }
     return level == LEVEL_INDIRECT ? FROM_MEMORY : FROM_ELSEWHERE;
+}
+
+/* The same, where the cause tells more: what an unanswered question has chosen is an answer too. */
+static inline int source_of_way(Way way) {
+    return way.level == LEVEL_PRESUMED && way.cause == CAUSE_ANSWER ? FROM_CPU
+                                                                    : source_at(way.level);
 }
 
 #endif

@@ -7,6 +7,7 @@
 #include "solver/memory.h"
 
 void escape_arguments(ImportCall *call, int level) {
+    note_foreign_arguments(call->solver, call->state);
     /* How many arguments it takes is not known, so every register that may hold one counts. */
     level = level_of_possible_leftover(call->state, level);
     for (int index = 0; index < call->solver->convention->argument_count; index++) {
@@ -101,6 +102,9 @@ const ImportModel IMPORT_MODELS[] = {
     {.name = "windows_once", .run = model_windows_once},
     {.name = "guard_acquire", .run = model_guard_acquire},
     {.name = "atexit", .run = model_atexit},
+    {.name = "pthread_create", .run = model_pthread_create},
+    {.name = "openmp_region", .run = model_openmp_region},
+    {.name = "sort", .run = model_sort},
     {.name = "signal", .run = model_signal},
     {.name = "setjmp", .run = model_setjmp},
     {.name = "memset", .run = model_memset},

@@ -110,6 +110,9 @@ static bool may_call_question(Solver *solver, Value target) {
 }
 
 int pass_unknown_call(Solver *solver, State *state, Value target) {
+    if (state->is_past_own_check && state->level == LEVEL_PRESUMED) {
+        note_guarded_transfer(solver, target);
+    }
     if (!may_call_question(solver, target)) {
         return LEVEL_INDIRECT;
     }
@@ -313,19 +316,58 @@ int level_of_stored_address(const Solver *solver, Value place, Value address) {
     return is_used ? LEVEL_REACHED : LEVEL_INDIRECT;
 }
 
+/* The function that an argument points to, or NO_NODE. */
+static u32 function_in_argument(const Solver *solver, const State *state, int index) {
+    Value value = argument(solver, state, index);
+    u32 node = value.space == SPACE_IMAGE ? node_starting_at(solver->program, value.bits) : NO_NODE;
+    return node != NO_NODE && is_function(solver->program, node) ? node : NO_NODE;
+}
+
 int level_of_foreign_arguments(const Solver *solver, const State *state) {
     bool has_kernel = false;
     bool has_plain = false;
     for (int index = 0; index < solver->convention->argument_count; index++) {
-        Value value = argument(solver, state, index);
-        u32 node =
-            value.space == SPACE_IMAGE ? node_starting_at(solver->program, value.bits) : NO_NODE;
-        if (node != NO_NODE && is_function(solver->program, node)) {
+        u32 node = function_in_argument(solver, state, index);
+        if (node != NO_NODE) {
             has_kernel |= has_lacking(solver, node);
             has_plain |= !solver->nodes[node].relevance.leads_to_use;
         }
     }
     return has_kernel && has_plain ? LEVEL_PRESUMED : LEVEL_INDIRECT;
+}
+
+/* `if (has_avx2) object->kernel();` guards a pointer that may have been stored on any CPU. */
+void note_guarded_transfer(Solver *solver, Value target) {
+    if (!is_known(target) && !target.points_to) {
+        note_leak(solver);
+    }
+}
+
+void note_foreign_arguments(Solver *solver, const State *state) {
+    if (solver->checks.has_leaked || !solver->checks.asks) {
+        return;
+    }
+    bool has_way_to_use = false;
+    bool has_answer = false;
+    for (int index = 0; index < solver->convention->argument_count; index++) {
+        u32 node = function_in_argument(solver, state, index);
+        Value value = argument(solver, state, index);
+        has_way_to_use |= node != NO_NODE && solver->nodes[node].relevance.leads_to_use;
+        has_answer |= node == NO_NODE && tells_of_cpu(value) && !(value.hints & HINT_STALE);
+    }
+    if (has_way_to_use && (has_answer || holds_answers(state, SPACE_STACK))) {
+        note_leak(solver);
+    }
+}
+
+/* `if (!has_avx2) use_plain_code(new_object);` may clear a flag that was set by default. */
+void note_separate_arguments(Solver *solver, const State *state, u32 callee) {
+    if (!state->is_past_own_check || solver->nodes[callee].relevance.leads_to_use) {
+        return;
+    }
+    if (argument(solver, state, 0).space == SPACE_HEAP) {
+        note_leak(solver);
+    }
 }
 
 void note_answer_in_object(Solver *solver, u32 node) {

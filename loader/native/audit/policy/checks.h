@@ -92,6 +92,12 @@ static inline void note_leak(Solver *solver) {
     solver->checks.has_leaked = true;
 }
 
+/* A check may keep a path from a call of, or a jump to, this target. */
+void note_guarded_transfer(Solver *solver, Value target);
+/* Another library that is given a function may call it with the other arguments. */
+void note_foreign_arguments(Solver *solver, const State *state);
+/* A callee that is not inlined is given these arguments. */
+void note_separate_arguments(Solver *solver, const State *state, u32 callee);
 /* A path has stored an answer in an object. */
 void note_answer_in_object(Solver *solver, u32 node);
 /* The least source of what is loaded from an unknown place in an object. */

@@ -103,7 +103,7 @@ static Value tainted(Solver *solver, Site site, Value loaded) {
         return loaded;
     }
     if (decides_branch(site) && stands_before_kernel(solver, site.graph, site.block)) {
-        loaded.source = FROM_CPU;
+        loaded.source = is_known(loaded) ? loaded.source : FROM_CPU;
     } else {
         note_leak(solver);
     }
@@ -112,8 +112,11 @@ static Value tainted(Solver *solver, Site site, Value loaded) {
 
 Value load_from_field(Solver *solver, State *state, Site site, Value address, Value loaded) {
     u32 offset;
-    if (!solver->fields.has_flags || tells_of_cpu(loaded) || !find_offset(address, &offset)) {
+    if (!solver->fields.has_flags || !find_offset(address, &offset)) {
         return loaded;
+    }
+    if (tells_of_cpu(loaded)) {
+        return is_in_kept_object(address) ? tainted(solver, site, loaded) : loaded;
     }
     int size = op_at(site)->width;
     Value mask;

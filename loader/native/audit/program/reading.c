@@ -44,6 +44,7 @@ Reading read_stretch(Program *program, Range stretch, u64 size) {
     Reading reading = {.first_mention = (u32)program->mentions.count};
     References references = {0};
     int last_flow = FLOW_NEXT;
+    u64 bytes_with_traits = 0;
     Instruction instruction;
     for (; cursor.offset < cursor.size; cursor.offset += instruction.length) {
         if (pass_over(program, &cursor)) {
@@ -57,12 +58,16 @@ Reading read_stretch(Program *program, Range stretch, u64 size) {
             continue;
         }
         add_traits(&reading.traits, instruction.traits);
+        bytes_with_traits += has_any_trait(instruction.traits) ? instruction.length : 0;
         last_flow = instruction.flow;
         reading.returns |= may_return(&instruction);
         find_references(program, &instruction, &references);
         for (int index = 0; index < references.count; index++) {
             add_mention(program, stretch, references.found[index], instruction.flow);
         }
+    }
+    if (bytes_with_traits && 100 * bytes_with_traits >= DENSE_PERCENT * cursor.size) {
+        add_traits(&reading.traits, (Traits){{1 << TRAIT_DENSE, 0}});
     }
     reading.mention_count = (u32)program->mentions.count - reading.first_mention;
     reading.runs_off_end = falls_through(last_flow);

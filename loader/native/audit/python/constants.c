@@ -18,6 +18,7 @@ static const Constant CONSTANTS[] = {
     /* arch/traits.h */
     CONSTANT(TRAIT_INVALID),
     CONSTANT(TRAIT_PROBE),
+    CONSTANT(TRAIT_DENSE),
     CONSTANT(TRAIT_COUNT),
     /* arch/instruction.h */
     CONSTANT(ASK_CPUID),

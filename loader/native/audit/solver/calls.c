@@ -107,6 +107,7 @@ static void escape_stack(Solver *solver, State *state) {
 static void call_separately(Solver *solver, State *state, u32 node) {
     const NodeFacts *callee = &solver->nodes[node];
     note_unseen_caller(solver, node);
+    note_separate_arguments(solver, state, node);
     /* It would not see what this path has just stored, so it waits until that has taken effect. */
     bool is_new = callee->request.level == LEVEL_UNREACHED;
     if (callee->relevance.is_relevant && is_new && holds_answers(state, SPACE_IMAGE)) {

@@ -124,12 +124,13 @@ static bool run_use(Solver *solver, State *state, u64 address) {
 
 /* Says whether the path goes on. */
 static bool run_call(Solver *solver, State *state, const Op *op, CallSite site) {
+    Value target =
+        op->left == NONE ? address_in(SPACE_IMAGE, (u64)op->immediate) : state->registers[op->left];
     if (solver->taken_side) {
+        note_guarded_transfer(solver, target);
         return_from_call(solver, state, unknown(FROM_MEMORY));
         return true;
     }
-    Value target =
-        op->left == NONE ? address_in(SPACE_IMAGE, (u64)op->immediate) : state->registers[op->left];
     return call(solver, state, target, site);
 }
 

@@ -48,6 +48,9 @@ static void read_untaken_side(Solver *solver, State *state, Graph *graph, u32 in
          count++) {
         const Block *block = &graph->blocks[untaken];
         run_block(solver, copy, graph, untaken);
+        if (block->flow == FLOW_INDIRECT_JUMP) {
+            note_guarded_transfer(solver, copy->registers[block->via]);
+        }
         /* A further check would have to hold too, which is mostly the way straight on. */
         untaken = block->flow == FLOW_JUMP ? block->taken : block->next;
     }

@@ -17,8 +17,7 @@ static inline int two_bytes_at(const u8 *bytes) {
 void add_shortcut(Shortcuts *shortcuts, const u8 *bytes, int head_length,
                   const Instruction *lifted) {
     int rex_length = rex_length_of(bytes);
-    bool has_traits = share_a_trait(lifted->traits, lifted->traits);
-    if (head_length > rex_length + 2 || has_traits) {
+    if (head_length > rex_length + 2 || has_any_trait(lifted->traits)) {
         return;
     }
     Shortcut shortcut = {.length = (u8)(lifted->length - rex_length)};
