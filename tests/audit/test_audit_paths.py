@@ -62,7 +62,7 @@ def test_sse_behind_pointers_is_no_kernel_in_functions_of_under_30_percent_vecto
     )
     stores = "".join(f"slots[{number}] = step{number};" for number in range(40))
     code = f"""int rand(void); {WIDE}{LEAK}{steps}
-    void checked(void) {{ if (HAS("avx2")) wide(); }}
+    void kernel_avx2(void) {{ wide(); }}
     void run(void (*volatile *slots)(void)) {{ {stores} slots[0](); }}"""
     path = build(tmp_path, code, "-fno-toplevel-reorder", "-fno-align-functions")
     assert not survives("kvm64", driver("gcc"), path)

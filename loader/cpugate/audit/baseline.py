@@ -130,7 +130,7 @@ def find_baseline(
 
 
 def _in_scalar_code(groups: list[Group]) -> dict[str, Share]:
-    """A compiler scatters single SSE instructions over scalar code, though each feature may be rare.
+    """A compiler scatters single SSE instructions over scalar code.
 
     Such functions are no kernels, so a flag in the heap is unlikely to be their guard.
     """
