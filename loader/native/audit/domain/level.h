@@ -63,10 +63,4 @@ static inline int source_at(int level) {
     return level == LEVEL_INDIRECT ? FROM_MEMORY : FROM_ELSEWHERE;
 }
 
-/* The same, where the cause tells more: what an unanswered question has chosen is an answer too. */
-static inline int source_of_way(Way way) {
-    return way.level == LEVEL_PRESUMED && way.cause == CAUSE_ANSWER ? FROM_CPU
-                                                                    : source_at(way.level);
-}
-
 #endif

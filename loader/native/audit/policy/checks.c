@@ -233,6 +233,15 @@ void mark_registers_chosen_by_check(State *taken, const State *untaken) {
     }
 }
 
+/* What a function that asks the CPU picks by a reply that is not known is an answer too. */
+int source_of_choice(const Solver *solver, const State *state) {
+    Way way = way_of(state);
+    bool is_by_reply = way.level == LEVEL_PRESUMED && way.cause == CAUSE_ANSWER &&
+                       state->is_past_own_check &&
+                       asks_or_calls_question(solver, solver->frames[solver->depth].node);
+    return is_by_reply ? FROM_CPU : source_at(way.level);
+}
+
 Value entry_chosen_by_check(Value address, Value entry) {
     if (is_known(entry)) {
         entry.is_answer |= address.space != SPACE_HEAP;

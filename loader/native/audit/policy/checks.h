@@ -62,6 +62,8 @@ bool callee_serves_check(const Solver *solver, const State *caller, u32 callee);
 bool stores_result_of_check(Solver *solver, const State *state, Value address, Value value);
 /* `untaken` is what the other side of the check would have made of `taken`. */
 void mark_registers_chosen_by_check(State *taken, const State *untaken);
+/* The source of what tells this path from another that it joins. */
+int source_of_choice(const Solver *solver, const State *state);
 /* What is loaded from an address that an answer has chosen. */
 Value entry_chosen_by_check(Value address, Value entry);
 Value result_of_separate_call(const Solver *solver, u32 callee);

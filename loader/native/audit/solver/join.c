@@ -136,7 +136,7 @@ static bool join_path_facts(Solver *solver, State *into, const State *other) {
 }
 
 bool join_states(Solver *solver, State *into, const State *other, bool widen) {
-    int choice = max_int(source_of_way(way_of(into)), source_of_way(way_of(other)));
+    int choice = max_int(source_of_choice(solver, into), source_of_choice(solver, other));
     solver->budget.steps += (into->word_count + other->word_count) / JOINED_WORDS_PER_STEP;
     bool has_changed = join_memory(solver, into, other, choice, widen);
     for (int reg = 0; reg < solver->architecture->register_count; reg++) {
