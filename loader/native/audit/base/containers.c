@@ -1,5 +1,9 @@
 #include "base/containers.h"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include "thresholds.h"
 
 enum {
@@ -16,6 +20,20 @@ void *allocate(Allocator *allocator, size_t count, size_t size) {
     if (!memory) {
         fail(allocator);
     }
+    return memory;
+}
+
+void *allocate_table(Allocator *allocator, size_t count, size_t size) {
+    void *memory = allocate(allocator, count, size);
+#ifdef MADV_HUGEPAGE
+    /* Huge pages save most page faults and misses of the TLB. A kernel that has none declines. */
+    const uintptr_t huge_page = (uintptr_t)2 << 20;
+    uintptr_t start = ((uintptr_t)memory + huge_page - 1) & ~(huge_page - 1);
+    uintptr_t stop = ((uintptr_t)memory + count * size) & ~(huge_page - 1);
+    if (start < stop) {
+        madvise((void *)start, stop - start, MADV_HUGEPAGE);
+    }
+#endif
     return memory;
 }
 

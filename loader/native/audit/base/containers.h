@@ -25,6 +25,9 @@ NO_RETURN void fail(Allocator *allocator);
 /* The memory is filled with zeros. */
 void *allocate(Allocator *allocator, size_t count, size_t size);
 
+/* The same, for a large array that is all used, and in no order. */
+void *allocate_table(Allocator *allocator, size_t count, size_t size);
+
 void *grow(Allocator *allocator, void *items, size_t *capacity, size_t size);
 
 #define ARRAY(type)                                                                                \

@@ -87,7 +87,7 @@ static bool is_table_with_question(const Solver *solver, u32 node) {
     Edges entries = edges_from(solver->program, node);
     for (u32 index = 0; index < entries.count; index++) {
         u32 entry = entries.items[index].node;
-        Relevance relevance = solver->nodes[entry].relevance;
+        Relevance relevance = solver->relevance[entry];
         if (node_of(solver->program, entry)->is_code && relevance.is_relevant &&
             !relevance.leads_to_use) {
             return true;
@@ -339,7 +339,7 @@ int level_of_foreign_arguments(const Solver *solver, const State *state) {
         u32 node = function_in_argument(solver, state, index);
         if (node != NO_NODE) {
             has_kernel |= has_lacking(solver, node);
-            has_plain |= !solver->nodes[node].relevance.leads_to_use;
+            has_plain |= !solver->relevance[node].leads_to_use;
         }
     }
     return has_kernel && has_plain ? LEVEL_PRESUMED : LEVEL_INDIRECT;
@@ -361,7 +361,7 @@ void note_foreign_arguments(Solver *solver, const State *state) {
     for (int index = 0; index < solver->convention->argument_count; index++) {
         u32 node = function_in_argument(solver, state, index);
         Value value = argument(solver, state, index);
-        has_way_to_use |= node != NO_NODE && solver->nodes[node].relevance.leads_to_use;
+        has_way_to_use |= node != NO_NODE && solver->relevance[node].leads_to_use;
         has_answer |= node == NO_NODE && tells_of_cpu(value) && !(value.hints & HINT_STALE);
     }
     if (has_way_to_use && (has_answer || holds_answers(state, SPACE_STACK))) {
@@ -371,7 +371,7 @@ void note_foreign_arguments(Solver *solver, const State *state) {
 
 /* `if (!has_avx2) use_plain_code(new_object);` may clear a flag that was set by default. */
 void note_separate_arguments(Solver *solver, const State *state, u32 callee) {
-    if (!state->is_past_own_check || solver->nodes[callee].relevance.leads_to_use) {
+    if (!state->is_past_own_check || solver->relevance[callee].leads_to_use) {
         return;
     }
     if (argument(solver, state, 0).space == SPACE_HEAP) {

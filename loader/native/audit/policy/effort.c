@@ -30,7 +30,7 @@ static bool bears_on_check(Solver *solver, const State *state, Value value) {
     }
     const NodeFacts *facts = &solver->nodes[node];
     return facts->checking.holds_answers || is_within(solver, node, DISTANCE_WORTH_PRECISION) ||
-           (is_from_check && facts->relevance.leads_to_use);
+           (is_from_check && solver->relevance[node].leads_to_use);
 }
 
 static bool passes_answer_on_stack(const Solver *solver, const State *state) {
@@ -62,7 +62,7 @@ static u32 inline_steps_by_distance(const Solver *solver, u32 callee) {
         }
         bool may_look_up = is_within(solver, callee, DISTANCE_WHEN_SHORT_OF_STEPS) &&
                            node_size(solver->program, callee) <= MAX_LOOK_UP_BYTES;
-        bool may_detect = solver->nodes[callee].relevance.calls_question;
+        bool may_detect = solver->relevance[callee].calls_question;
         return may_look_up || may_detect ? INLINE_STEPS_IF_NEAR_CHECK : 0;
     }
     /* Start-up fills the flags that all later calls test, however deep it has to go. */
@@ -101,7 +101,7 @@ bool should_inline(Solver *solver, const State *state, u32 callee) {
     }
 
     u32 spent = facts->runs.steps;
-    bool leads_to_use = facts->relevance.leads_to_use;
+    bool leads_to_use = solver->relevance[callee].leads_to_use;
     bool may_be_probe = state->catches_sigill && leads_to_use;
     if (may_be_probe && spent < INLINE_STEPS_IF_NEAR_CHECK) {
         return true;
@@ -156,7 +156,7 @@ static bool may_be_dispatcher(const Solver *solver, u32 node) {
         u32 named = edges.items[index].node;
         const NodeFacts *facts = &solver->nodes[named];
         if (edges.items[index].kind == EDGE_STORE || facts->request.level != LEVEL_UNREACHED ||
-            facts->relevance.kernel_distance >= DISTANCE_FROM_DISPATCHER) {
+            solver->relevance[named].kernel_distance >= DISTANCE_FROM_DISPATCHER) {
             continue;
         }
         /* Where the whole file has AVX, only what has more is a kernel. */
@@ -224,7 +224,8 @@ static bool may_serve_dispatcher(const Solver *solver, u32 node) {
 static bool may_show_new_use(const Solver *solver, u32 node) {
     const NodeFacts *facts = &solver->nodes[node];
     if (is_firm(solver, facts->request.level)) {
-        return lacks_beyond(solver, node, solver->needs.settled) || facts->relevance.calls_open_use;
+        return lacks_beyond(solver, node, solver->needs.settled) ||
+               solver->relevance[node].calls_open_use;
     }
     /* Without an unwind entry, only a path can show that the lacking instructions are code. */
     return !node_of(solver->program, node)->is_listed &&
@@ -254,7 +255,7 @@ bool should_skim(const Solver *solver, u32 node) {
     if (has_lacking(solver, node)) {
         return !may_show_new_use(solver, node);
     }
-    if (!facts->relevance.calls_open_use) {
+    if (!solver->relevance[node].calls_open_use) {
         return true;
     }
     return has_spare_steps ? !is_firm(solver, level) : level < LEVEL_REACHED;
@@ -274,6 +275,6 @@ bool should_run_in_order(const Solver *solver, u32 node, bool is_constructor) {
     if (is_constructor && is_short_of_steps(solver) && !leads_to_check(solver, node)) {
         return false;
     }
-    return solver->nodes[node].relevance.is_relevant ||
+    return solver->relevance[node].is_relevant ||
            node_size(solver->program, node) <= SMALL_INITIALISER_BYTES;
 }

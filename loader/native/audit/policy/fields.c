@@ -147,7 +147,7 @@ void note_branch_on_heap(Solver *solver, Graph *graph, u32 branch) {
 }
 
 void note_switch_on_heap(Solver *solver) {
-    if (may_yet_leak(solver) && current_facts(solver)->relevance.leads_to_use) {
+    if (may_yet_leak(solver) && solver->relevance[current_frame(solver)->node].leads_to_use) {
         note_leak(solver);
     }
 }
@@ -155,7 +155,7 @@ void note_switch_on_heap(Solver *solver) {
 void note_pointer_picked_by_heap(Solver *solver, PointsTo candidates) {
     NodeSet nodes = pointees(&solver->domain, candidates);
     for (u32 index = 0; index < nodes.count && may_yet_leak(solver); index++) {
-        if (solver->nodes[nodes.nodes[index]].relevance.leads_to_use) {
+        if (solver->relevance[nodes.nodes[index]].leads_to_use) {
             note_leak(solver);
         }
     }

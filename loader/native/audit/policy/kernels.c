@@ -42,7 +42,7 @@ u32 side_with_kernel(Solver *solver, Graph *graph, u32 branch) {
     if (!tests_flag || !has_two_sides(block)) {
         return NO_BLOCK;
     }
-    if (!current_facts(solver)->relevance.leads_to_use ||
+    if (!solver->relevance[current_frame(solver)->node].leads_to_use ||
         has_lacking(solver, current_frame(solver)->node)) {
         return NO_BLOCK;
     }
@@ -72,7 +72,7 @@ static bool leads_to_use_at(const Solver *solver, u64 address) {
         address = pointer->target;
     }
     u32 node = node_at(solver->program, address);
-    return node != NO_NODE && solver->nodes[node].relevance.leads_to_use;
+    return node != NO_NODE && solver->relevance[node].leads_to_use;
 }
 
 static void add_deeds(const Solver *solver, const Graph *graph, const Block *block, Deeds *deeds) {
@@ -125,7 +125,7 @@ typedef struct {
 
 static Sides sides_of(Solver *solver, Graph *graph, u32 branch) {
     const Block *block = &graph->blocks[branch];
-    if (!has_two_sides(block) || !current_facts(solver)->relevance.leads_to_use) {
+    if (!has_two_sides(block) || !solver->relevance[current_frame(solver)->node].leads_to_use) {
         return (Sides){0};
     }
     u32 join = join_of(solver, graph, branch);

@@ -27,7 +27,7 @@ static void record(Solver *solver, u32 node, Traits traits, Witness witness, int
     if (level >= LEVEL_REACHED) {
         add_traits(&solver->needs.settled, traits);
     }
-    if (!facts->relevance.calls_open_use &&
+    if (!solver->relevance[node].calls_open_use &&
         has_other_lacking(solver, traits, solver->needs.settled)) {
         spread_open_use(solver, node);
     }
@@ -139,7 +139,8 @@ void mark_guarded(Solver *solver) {
         for (u32 index = 0; index < edges.count; index++) {
             u32 node = edges.items[index].node;
             NodeFacts *named = &solver->nodes[node];
-            if (named->usage.is_guarded || !named->relevance.leads_to_use || !is_unmet(named)) {
+            if (named->usage.is_guarded || !solver->relevance[node].leads_to_use ||
+                !is_unmet(named)) {
                 continue;
             }
             named->usage.is_guarded = true;

@@ -7,14 +7,15 @@ void spread_relevance(Solver *solver, u32 first, bool leads_to_use) {
     PUSH(solver->allocator, solver->spreading, first);
     while (solver->spreading.count) {
         u32 node = pop_index(&solver->spreading);
-        Relevance *relevance = &solver->nodes[node].relevance;
+        Relevance *relevance = &solver->relevance[node];
         bool was_relevant = relevance->is_relevant;
         if (was_relevant && (relevance->leads_to_use || !leads_to_use)) {
             continue;
         }
         relevance->is_relevant = true;
         relevance->leads_to_use |= leads_to_use;
-        if (!was_relevant) {
+        /* At first no node has a request, and its other facts need not even be paged in. */
+        if (!was_relevant && solver->worklist.has_had_request) {
             if (solver->nodes[node].skimming.is_read) {
                 request(solver, node, LEVEL_PRESUMED, PHASE_IN_CALL);
             }
@@ -33,7 +34,7 @@ void spread_relevance(Solver *solver, u32 first, bool leads_to_use) {
 void inherit_relevance(Solver *solver, u32 object, PointsTo points_to) {
     NodeSet targets = pointees(&solver->domain, points_to);
     for (u32 index = 0; index < targets.count; index++) {
-        Relevance target = solver->nodes[targets.nodes[index]].relevance;
+        Relevance target = solver->relevance[targets.nodes[index]];
         if (target.is_relevant) {
             spread_relevance(solver, object, target.leads_to_use);
         }
@@ -54,11 +55,11 @@ static int distance_through(const Program *program, u32 user, int distance) {
 /* A function that reads an answer to choose its own instructions tells its callers nothing. */
 static bool keeps_answer_to_itself(const Solver *solver, u32 node) {
     return has_lacking(solver, node) && !node_of(solver->program, node)->asks &&
-           solver->nodes[node].relevance.distance > 0;
+           solver->relevance[node].distance > 0;
 }
 
 static void shorten_distance(Solver *solver, u32 node, int distance) {
-    Relevance *relevance = &solver->nodes[node].relevance;
+    Relevance *relevance = &solver->relevance[node];
     if (distance < relevance->distance) {
         relevance->distance = (u8)distance;
         PUSH(solver->allocator, solver->spreading, node);
@@ -69,9 +70,8 @@ void spread_distance(Solver *solver, u32 first) {
     shorten_distance(solver, first, 0);
     for (size_t done = 0; done < solver->spreading.count; done++) { /* breadth first */
         u32 node = solver->spreading.items[done];
-        const NodeFacts *facts = &solver->nodes[node];
-        bool was_skimmed = facts->skimming.level != LEVEL_UNREACHED;
-        if (was_skimmed && is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS)) {
+        if (is_within(solver, node, DISTANCE_WHEN_SHORT_OF_STEPS) &&
+            solver->nodes[node].skimming.level != LEVEL_UNREACHED) {
             request_again(solver, node);
         }
         if (keeps_answer_to_itself(solver, node)) {
@@ -80,8 +80,9 @@ void spread_distance(Solver *solver, u32 first) {
         Edges edges = edges_to(solver->program, node);
         for (u32 index = 0; index < edges.count; index++) {
             u32 user = edges.items[index].node;
-            shorten_distance(solver, user,
-                             distance_through(solver->program, user, facts->relevance.distance));
+            shorten_distance(
+                solver, user,
+                distance_through(solver->program, user, solver->relevance[node].distance));
         }
     }
     solver->spreading.count = 0;
@@ -92,10 +93,10 @@ void spread_open_use(Solver *solver, u32 first) {
     while (solver->spreading.count) {
         u32 node = pop_index(&solver->spreading);
         NodeFacts *facts = &solver->nodes[node];
-        if (facts->relevance.calls_open_use) {
+        if (solver->relevance[node].calls_open_use) {
             continue;
         }
-        facts->relevance.calls_open_use = true;
+        solver->relevance[node].calls_open_use = true;
         if (is_firm(solver, facts->skimming.level)) {
             request_again(solver, node);
         }
@@ -110,7 +111,7 @@ void spread_open_use(Solver *solver, u32 first) {
 
 void forget_distances(Solver *solver) {
     for (size_t node = 0; node < solver->program->nodes.count; node++) {
-        solver->nodes[node].relevance.distance = NO_DISTANCE;
+        solver->relevance[node].distance = NO_DISTANCE;
     }
 }
 
@@ -119,7 +120,7 @@ static void spread_kernel_distances(Solver *solver) {
     const Program *program = solver->program;
     for (u32 node = 0; node < node_count(program); node++) {
         bool is_kernel = has_lacking(solver, node);
-        solver->nodes[node].relevance.kernel_distance = is_kernel ? 0 : NO_DISTANCE;
+        solver->relevance[node].kernel_distance = is_kernel ? 0 : NO_DISTANCE;
         if (is_kernel) {
             PUSH(solver->allocator, solver->spreading, node);
         }
@@ -129,11 +130,11 @@ static void spread_kernel_distances(Solver *solver) {
         Edges edges = edges_to(program, node);
         for (u32 index = 0; index < edges.count; index++) {
             u32 user = edges.items[index].node;
-            int distance = solver->nodes[node].relevance.kernel_distance;
+            int distance = solver->relevance[node].kernel_distance;
             if (node_of(program, user)->is_code && node_size(program, user) > MAX_FORWARDER_BYTES) {
                 distance++;
             }
-            u8 *known = &solver->nodes[user].relevance.kernel_distance;
+            u8 *known = &solver->relevance[user].kernel_distance;
             if (distance <= DISTANCE_FROM_DISPATCHER && distance < *known &&
                 edges.items[index].kind != EDGE_STORE) {
                 *known = (u8)distance;
@@ -146,7 +147,7 @@ static void spread_kernel_distances(Solver *solver) {
 static void mark_callers_of_question(Solver *solver, u32 asker) {
     Edges edges = edges_to(solver->program, asker);
     for (u32 index = 0; index < edges.count; index++) {
-        solver->nodes[edges.items[index].node].relevance.calls_question = true;
+        solver->relevance[edges.items[index].node].calls_question = true;
     }
 }
 

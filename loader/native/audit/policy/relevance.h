@@ -25,19 +25,19 @@ void spread_open_use(Solver *solver, u32 first);
 
 /* Whether a node is no further from a check than one of the distances in thresholds.h. */
 static inline bool is_within(const Solver *solver, u32 node, int distance) {
-    return solver->nodes[node].relevance.distance <= distance;
+    return solver->relevance[node].distance <= distance;
 }
 
 static inline bool is_near_kernel(const Solver *solver, u32 node) {
-    return solver->nodes[node].relevance.kernel_distance <= DISTANCE_FROM_DISPATCHER;
+    return solver->relevance[node].kernel_distance <= DISTANCE_FROM_DISPATCHER;
 }
 
 static inline bool asks_or_calls_question(const Solver *solver, u32 node) {
-    return node_of(solver->program, node)->asks || solver->nodes[node].relevance.calls_question;
+    return node_of(solver->program, node)->asks || solver->relevance[node].calls_question;
 }
 
 static inline bool leads_to_check(const Solver *solver, u32 node) {
-    return solver->nodes[node].relevance.distance != NO_DISTANCE;
+    return solver->relevance[node].distance != NO_DISTANCE;
 }
 
 #endif

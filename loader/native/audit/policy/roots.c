@@ -191,7 +191,7 @@ static void evaluate_calls(Solver *solver) {
         }
     }
     for (u32 node = 0; node < node_count(program); node++) {
-        if (node_of(program, node)->is_code && !solver->nodes[node].relevance.is_relevant) {
+        if (node_of(program, node)->is_code && !solver->relevance[node].is_relevant) {
             assume_called(solver, node);
         }
     }

@@ -46,7 +46,7 @@ static void mark_exports(Solver *solver) {
         Root root = solver->roots.items[index];
         u32 node = node_starting_at(solver->program, root.address);
         if (!runs_at_load(root) && node != NO_NODE) {
-            solver->nodes[node].surveying.is_export = true;
+            solver->relevance[node].is_export = true;
         }
     }
 }
@@ -164,7 +164,7 @@ static void survey_function(Solver *solver, u32 function) {
     if (tells_of_cpu(result) || survey->has_filled_argument) {
         enlist_users(solver, function);
     }
-    if (solver->nodes[function].surveying.is_export && !survey->has_filled_argument) {
+    if (solver->relevance[function].is_export && !survey->has_filled_argument) {
         add_replies(solver, function, result);
     }
 }
@@ -212,15 +212,16 @@ static void run_initialisers(Solver *solver) {
 /* What start-up has called is not called again, unless others may call it for its result. */
 static void enlist_askers(Solver *solver) {
     const Program *program = solver->program;
+    for (size_t index = 0; index < solver->graphs.built.count; index++) {
+        u32 evaluated = solver->graphs.built.items[index];
+        solver->nodes[evaluated].surveying.has_run_at_load =
+            !solver->relevance[evaluated].is_export;
+    }
     for (u32 node = 0; node < node_count(program); node++) {
-        Surveying *surveying = &solver->nodes[node].surveying;
-        if (solver->nodes[node].runs.is_evaluated && !surveying->is_export) {
-            surveying->has_run_at_load = true;
-        }
         if (!node_of(program, node)->asks) {
             continue;
         }
-        if (surveying->has_run_at_load) {
+        if (solver->nodes[node].surveying.has_run_at_load) {
             enlist_users(solver, node);
         } else {
             enlist(solver, node);

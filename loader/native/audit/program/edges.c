@@ -79,12 +79,10 @@ static Reading reading_of(Program *program, u32 node, Range *range) {
     return read_stretch(program, *range, size);
 }
 
-static bool is_stub_that_never_returns(Program *program, u32 node) {
-    if (node_size(program, node) > MAX_STUB_BYTES) {
-        return false;
-    }
-    const Import *import = import_behind_stub(program, node_start(program, node));
-    return import && import->never_returns;
+/* The import that a function only jumps to, or NULL. */
+static const Import *import_of_stub(Program *program, u32 node) {
+    bool may_be_stub = node_size(program, node) <= MAX_STUB_BYTES;
+    return may_be_stub ? import_behind_stub(program, node_start(program, node)) : NULL;
 }
 
 static void read_function(Program *program, u32 node) {
@@ -103,7 +101,9 @@ static void read_function(Program *program, u32 node) {
         add_edge(program, node, range.stop, EDGE_JUMP);
     }
     Node *function = &program->nodes.items[node];
-    function->returns = reading.returns && !is_stub_that_never_returns(program, node);
+    const Import *import = import_of_stub(program, node);
+    function->is_import_stub = import != NULL;
+    function->returns = reading.returns && !(import && import->never_returns);
     function->runs_off_end = reading.runs_off_end;
     function->asks |= has_trait(reading.traits, TRAIT_PROBE);
     function->traits = intern_traits(program, reading.traits);
@@ -130,7 +130,7 @@ static void read_object(Program *program, u32 node) {
 static void reverse_edges(Program *program) {
     size_t entries = program->nodes.count + 2;
     program->first_in_edge = allocate(program->allocator, entries, sizeof(u32));
-    program->in_edges = allocate(program->allocator, program->out_edges.count, sizeof(Edge));
+    program->in_edges = allocate_table(program->allocator, program->out_edges.count, sizeof(Edge));
     u32 *first = program->first_in_edge;
     for (size_t index = 0; index < program->out_edges.count; index++) {
         first[program->out_edges.items[index].node + 2]++;

@@ -47,6 +47,9 @@ const u8 *code_bytes(const Program *program, u64 address) {
 const Pointer *pointers_from(const Program *program, u64 slot) {
     size_t low = 0;
     size_t high = pointer_count(program);
+    if (slot < program->pointers.items[0].slot) { /* as for all code, and most constants */
+        return &program->pointers.items[0];
+    }
     while (low < high) {
         size_t middle = (low + high) / 2;
         if (program->pointers.items[middle].slot < slot) {

@@ -65,6 +65,7 @@ typedef struct {
     bool is_jumped_to : 1;
     bool runs_off_end : 1; /* its last instruction is no transfer, which suggests a table */
     bool returns : 1;
+    bool is_import_stub : 1;
     bool asks : 1; /* it asks the CPU or the system itself */
     bool asks_page_size : 1;
 } Node;

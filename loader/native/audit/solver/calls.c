@@ -110,12 +110,12 @@ static void call_separately(Solver *solver, State *state, u32 node) {
     note_separate_arguments(solver, state, node);
     /* It would not see what this path has just stored, so it waits until that has taken effect. */
     bool is_new = callee->request.level == LEVEL_UNREACHED;
-    if (callee->relevance.is_relevant && is_new && holds_answers(state, SPACE_IMAGE)) {
+    if (solver->relevance[node].is_relevant && is_new && holds_answers(state, SPACE_IMAGE)) {
         defer(solver, node);
     }
     request_call(solver, node, state);
     /* Only a relevant callee is evaluated, and then shows what it does with its arguments. */
-    if (!callee->relevance.is_relevant) {
+    if (!solver->relevance[node].is_relevant) {
         escape_register_arguments(solver, state, LEVEL_INDIRECT);
     }
     escape_stack(solver, state);
@@ -126,11 +126,9 @@ static void call_separately(Solver *solver, State *state, u32 node) {
 static bool call_function(Solver *solver, State *state, u32 node, bool is_chosen_by_answer,
                           CallSite site) {
     Program *program = solver->program;
-    if (node_size(program, node) <= MAX_STUB_BYTES) {
+    if (node_of(program, node)->is_import_stub) {
         const Import *import = import_behind_stub(program, node_start(program, node));
-        if (import) {
-            return call_import(solver, state, import, site);
-        }
+        return call_import(solver, state, import, site);
     }
     bool was_past_check = state->is_past_check;
     if (is_chosen_by_answer) {

@@ -178,7 +178,7 @@ State *evaluate_function(Solver *solver, u32 node, State *state) {
     NodeFacts *facts = &solver->nodes[node];
     /* With an indirect jump, such blocks have been taken for its cases. */
     bool has_handlers = graph->has_indirect_targets && !graph->has_indirect_jump;
-    if (has_handlers && facts->relevance.leads_to_use && !facts->runs.has_run_handlers) {
+    if (has_handlers && solver->relevance[node].leads_to_use && !facts->runs.has_run_handlers) {
         facts->runs.has_run_handlers = true;
         run_handlers(solver, graph, stack_at_entry);
     }

@@ -48,10 +48,12 @@ typedef struct {
 
 #define NO_DISTANCE UINT8_MAX
 
-/* Written by policy/relevance.c. */
+/* Written by policy/relevance.c. It is read most, so it has an array of its own that fits a cache.
+ */
 typedef struct {
     u8 distance;             /* in calls, to something that asks the CPU or holds an answer */
     u8 kernel_distance;      /* the same to a lacking instruction, as far as dispatchers reach */
+    bool is_export : 1;      /* set by a survey alone */
     bool calls_question : 1; /* it calls a function that asks */
     bool is_relevant : 1;    /* it may lead to a lacking instruction, a question or an answer */
     bool leads_to_use : 1;   /* it may lead to a lacking instruction */
@@ -85,7 +87,6 @@ typedef struct {
 
 /* Written by policy/survey.c. */
 typedef struct {
-    bool is_export : 1;
     bool has_run_at_load : 1;
     bool is_enlisted : 1; /* a function is among the candidates; of an object, its users are */
 } Surveying;
@@ -95,7 +96,6 @@ typedef struct {
     Request request;
     Variable variable;
     Skimming skimming;
-    Relevance relevance;
     Checking checking;
     Usage usage;
     Surveying surveying;

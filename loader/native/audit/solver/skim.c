@@ -7,7 +7,7 @@
 
 static void skim_load(Solver *solver, u32 object, int level) {
     NodeFacts *facts = &solver->nodes[object];
-    if (facts->relevance.is_relevant) {
+    if (solver->relevance[object].is_relevant) {
         request(solver, object, level, PHASE_IN_CALL);
     } else if (node_of(solver->program, object)->is_writable) {
         facts->skimming.is_read = true; /* a store may yet make it relevant */

@@ -6,7 +6,7 @@
 
 static bool is_relevant(void *context, u32 node) {
     const Solver *solver = context;
-    return solver->nodes[node].relevance.is_relevant;
+    return solver->relevance[node].is_relevant;
 }
 
 static void request_untracked(void *context, u32 node) {
@@ -32,7 +32,8 @@ void init_solver(Solver *solver, Program *program, Traits lacking) {
     solver->graphs.builder.program = program;
     solver->graphs.builder.lacking = lacking;
     solver->graphs.post_dominators.allocator = allocator;
-    solver->nodes = allocate(allocator, program->nodes.count, sizeof(NodeFacts));
+    solver->nodes = allocate_table(allocator, program->nodes.count, sizeof(NodeFacts));
+    solver->relevance = allocate(allocator, program->nodes.count, sizeof(Relevance));
     PUSH(allocator, solver->links, (Link){0}); /* index 0 stands for none */
     for (int shared = 0; shared < SHARED_ARGUMENTS; shared++) {
         Arguments arguments;
@@ -84,6 +85,7 @@ void free_solver(Solver *solver) {
 
     free(solver->roots.items);
     free(solver->nodes);
+    free(solver->relevance);
     free_domain(&solver->domain);
     free_state_pool(&solver->states);
     free(solver->links.items);

@@ -93,6 +93,7 @@ typedef struct {
     Queue queues[PHASE_COUNT][LEVEL_COUNT];
     ARRAY(Arguments) arguments;
     Indices deferred;
+    bool has_had_request;
 } Worklist;
 
 typedef struct {
@@ -228,6 +229,7 @@ typedef struct {
     Phase phase;
 
     NodeFacts *nodes;
+    Relevance *relevance; /* of each node */
     Domain domain;
     StatePool states;
     ARRAY(Link) links;

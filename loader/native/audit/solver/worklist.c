@@ -11,7 +11,7 @@ void request_again(Solver *solver, u32 node) {
     if (wanted->level == LEVEL_UNREACHED || wanted->is_queued || wanted->is_deferred) {
         return;
     }
-    if (!facts->relevance.is_relevant && node_of(solver->program, node)->is_code) {
+    if (!solver->relevance[node].is_relevant && node_of(solver->program, node)->is_code) {
         return;
     }
     wanted->is_queued = true;
@@ -70,7 +70,7 @@ static bool join_arguments(Solver *solver, u32 node, State *caller, int level) {
     }
     /* What a less sure caller passed has been seen to, and must not dilute what this one does. */
     bool is_seen_to =
-        solver->nodes[node].relevance.is_relevant && !wanted->is_queued && !wanted->is_deferred;
+        solver->relevance[node].is_relevant && !wanted->is_queued && !wanted->is_deferred;
     bool replaces = wanted->arguments == NO_ARGUMENTS || (level > wanted->level && is_seen_to);
     if (replaces || !caller) {
         wanted->has_any_arguments = !caller && level < LEVEL_REACHED;
@@ -100,6 +100,7 @@ static bool join_arguments(Solver *solver, u32 node, State *caller, int level) {
 static void update_request(Solver *solver, u32 node, int level, Phase phase,
                            bool has_new_arguments) {
     Request *wanted = &solver->nodes[node].request;
+    solver->worklist.has_had_request = true;
     level = level_of_entry(solver, node, level);
     bool is_surer = level > wanted->level || (level == wanted->level && phase < wanted->phase);
     if (is_surer) {
@@ -157,6 +158,7 @@ void request_target(Solver *solver, Value pointer, int level) {
 void raise_request_level(Solver *solver, u32 node, int level) {
     Request *wanted = &solver->nodes[node].request;
     wanted->level = (u8)max_int(wanted->level, level);
+    solver->worklist.has_had_request = true;
 }
 
 void defer(Solver *solver, u32 node) {
