@@ -464,3 +464,10 @@ def test_start_up_may_refuse_large_pages(tmp_path, body, kind, largest):
         assert has_run == (size <= largest) == (verdict(path, target).status == "compatible")
     warnings = [warning.code for warning in verdict(path, board).warnings]
     assert warnings == (["page-size"] if largest < 65536 else [])
+
+
+def test_a_wrapper_that_jumps_to_an_import_is_no_stub_of_it(tmp_path):
+    code = f"""{WIDE} void srand(unsigned);
+    __attribute__((noipa)) static void seed(int first, int second) {{ srand(second); }}
+    void run(void) {{ seed(1, 2); wide(); }}"""
+    assert certainty(build(tmp_path, code, "-fno-plt"), "sandybridge") == "reached"

@@ -113,6 +113,9 @@ IMPORT_MODELS: Final[list[str]]
 def question_of_name(name: bytes, /) -> int:
     """The number under which the engine looks up the answer to `sysctlbyname(name)`."""
 
+def indices_within(column: bytes, ranges: bytes, /) -> list[int]:
+    """Of the numbers that lie in one of the ranges: rows of a start and a stop, in order."""
+
 def elf_pointers(
     relocations: bytes,  # as the file has them
     kinds: bytes,  # one byte for each type of relocation
@@ -144,6 +147,7 @@ class Code:
         entries: bytes,  # addresses at which functions start
         boundaries: bytes,  # addresses at which sections start
         encodings: bytes,  # of AArch64: mask, value, traits in two halves
+        prerequisites: bytes,  # of each trait, in two halves
         describe: Callable[[int, bytes], tuple[int, int, int, int, int, int]] | None,  # of x86
     ) -> None: ...
     def functions(self) -> tuple[bytes, bytes]:
@@ -188,8 +192,8 @@ class Code:
     ) -> tuple[
         # Trait, phase, level, cause, address, the calls from last to first, is past a check, root.
         list[tuple[int, int, int, int, int, list[int], bool, tuple[int, int]]],
-        bytes,
-        bytes,
+        bytes,  # a state for each function
+        bytes,  # for each with a use: (its set of traits * 256 + its state) * 256 + its cause
         int,
         bool,
         bool,

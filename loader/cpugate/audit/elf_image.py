@@ -19,8 +19,9 @@ from cpugate.audit._engine import (
     POINTS_HERE,
     POINTS_TO_IMPORT,
 )
+from cpugate.audit.columns import indices_among, indices_in_range
 from cpugate.audit.exports import PUBLIC, RESOLVER, WEAK, Exports
-from cpugate.audit.image import Area, Image, Import, Segment, rows_with_slots_in
+from cpugate.audit.image import Area, Image, Import, Segment
 from cpugate.formats.elf_file import ElfFile
 from cpugate.formats.elf_symbols import (
     BINDING_SHIFT,
@@ -244,7 +245,8 @@ class ElfImage(Image):
         symbols = next(section_symbols(self._elf, "SHT_SYMTAB"), None) if unnamed else None
         if symbols is None:
             return found
-        for name, info, _, address, _ in symbols:
+        for index in indices_among(symbols.values(), unnamed):
+            name, info, _, address, _ = symbols[index]
             if address in unnamed and info & TYPE_MASK in (STT_FUNC, STT_OBJECT):
                 found[address] = symbols.short_name(name)
                 unnamed.remove(address)
@@ -312,7 +314,7 @@ class ElfImage(Image):
         got = self._section_named(".got")
         if got and got.sh_type == "SHT_PROGBITS":
             slots = range(got.sh_addr, got.sh_addr + got.sh_size)
-            for row in rows_with_slots_in(rows, slots):
+            for row in indices_in_range(rows[::3], slots):
                 rows[3 * row + 2] |= POINTER_IS_LINKAGE
         return rows
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -12,7 +14,8 @@ from typing import NamedTuple
 from cpugate.audit import _engine
 from cpugate.audit._engine import STEPS, STEPS_FOR_EACH_BYTE, THOROUGH_STEPS
 from cpugate.audit.answers import Cpu
-from cpugate.audit.program import Program, table
+from cpugate.audit.columns import table
+from cpugate.audit.program import Program
 from cpugate.audit.roots import Roots, optional_parts, with_optional
 from cpugate.audit.survey import Surveys, answer_table
 from cpugate.audit.traits import halves
@@ -44,6 +47,10 @@ CAUSES = {
 }
 
 
+# How many functions have each set of traits, state and cause.
+Functions = Counter[tuple[int, int, int]]
+
+
 class Use(NamedTuple):
     """An instruction that the CPU lacks, and a way to it."""
 
@@ -62,7 +69,7 @@ class Use(NamedTuple):
 class Evaluation:
     uses: list[Use]
     function_states: bytes  # in the program's order
-    function_causes: bytes
+    functions_lacking: Functions
     firm_level: int  # the lowest level at which a use is a need
     asks: bool  # something in the file asks about the CPU
     has_seen_a_check: bool
@@ -79,7 +86,8 @@ class Evaluation:
 
     def marked(self, program: Program, flag: int) -> Iterator[int]:
         """The addresses of the functions whose state has a flag, such as FUNCTION_SAYS_NO."""
-        return compress(program.starts, map(flag.__and__, self.function_states))
+        with_flag = bytes(state & flag for state in range(256))
+        return compress(program.starts, self.function_states.translate(with_flag))
 
     def is_presumed(self, state: int) -> bool:
         return Level.UNREACHED < state & _engine.FUNCTION_LEVEL_MASK < self.firm_level
@@ -129,7 +137,7 @@ def _evaluate(
     program: Program, roots: Roots, cpu: Cpu, lacking: frozenset[str], premises: Premises
 ) -> Evaluation:
     bits = program.decoder.bits
-    witnesses, states, causes, firm_level, asks, has_seen_a_check, is_exhausted, steps = (
+    witnesses, states, kinds, firm_level, asks, has_seen_a_check, is_exhausted, steps = (
         program.code.evaluate(
             roots.table,
             answer_table(program, cpu),
@@ -156,7 +164,19 @@ def _evaluate(
         )
         for trait, phase, level, cause, address, calls, is_past_check, root in witnesses
     ]
-    return Evaluation(uses, states, causes, firm_level, asks, has_seen_a_check, is_exhausted, steps)
+    functions = _functions_of(program, kinds)
+    return Evaluation(
+        uses, states, functions, firm_level, asks, has_seen_a_check, is_exhausted, steps
+    )
+
+
+def _functions_of(program: Program, kinds: bytes) -> Functions:
+    functions = Functions()
+    for kind, count in Counter(array("Q", kinds)).items():
+        rest, cause = divmod(kind, 256)
+        trait_set, state = divmod(rest, 256)
+        functions[program.trait_sets[trait_set], state, cause] = count
+    return functions
 
 
 def faulty_check(program: Program, cpu: Cpu, feature: str, premises: Premises) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, compress, count, repeat
 from typing import NamedTuple
 
+from cpugate.audit.columns import indices_among
 from cpugate.formats.tables import name_in, offsets_of
 
 PUBLIC = 0
@@ -39,7 +40,7 @@ class Exports(NamedTuple):
         )
 
     def at(self, addresses: Iterable[int]) -> list[int]:
-        return _indices_of(set(addresses), self.addresses)
+        return indices_among(self.addresses, addresses)
 
     def of_kind(self, kind: int) -> list[int]:
         is_of_kind = bytes(number == kind for number in range(256))
@@ -52,7 +53,7 @@ class Exports(NamedTuple):
 
     def with_prefixes(self, prefixes: Iterable[str]) -> list[int]:
         """Those whose names start with one of these texts. It is quick if the texts are rare."""
-        return _indices_of(offsets_of(prefixes, self.read_strings()), self.name_offsets)
+        return indices_among(self.name_offsets, offsets_of(prefixes, self.read_strings()))
 
     def addresses_of(self, exports: Iterable[int]) -> list[int]:
         return list(map(self.addresses.__getitem__, exports))
@@ -64,7 +65,3 @@ class Exports(NamedTuple):
     def named(self, exports: Sequence[int]) -> list[tuple[int, str]]:
         """The address and the name of each."""
         return list(zip(self.addresses_of(exports), self.names_of(exports), strict=True))
-
-
-def _indices_of(wanted: set[int], column: Sequence[int]) -> list[int]:
-    return list(compress(count(), map(wanted.__contains__, column))) if wanted else []

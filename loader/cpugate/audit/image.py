@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from cpugate._region import Region
 from cpugate.audit._engine import POINTER_KIND_MASK, POINTS_HERE
+from cpugate.audit.columns import indices_in_range
 from cpugate.audit.exports import Exports
 from cpugate.errors import FileError
 from cpugate.formats.tables import numbers, read_table
@@ -49,11 +50,6 @@ class Segment(NamedTuple):
 class Import(NamedTuple):
     name: str
     library: str = ""  # where the file says that it comes from
-
-
-def rows_with_slots_in(pointers: array[int], slots: range) -> list[int]:
-    start, stop = slots.start, slots.stop  # comparing is several times as fast as `in`
-    return [row for row, slot in enumerate(pointers[::3]) if start <= slot < stop]
 
 
 class Image(ABC):
@@ -149,7 +145,7 @@ class Image(ABC):
         rows = self.pointers
         slots = range(address, address + size)
         targets = []
-        for row in sorted(rows_with_slots_in(rows, slots), key=lambda row: rows[3 * row]):
+        for row in sorted(indices_in_range(rows[::3], slots), key=lambda row: rows[3 * row]):
             _, target, kind = rows[3 * row : 3 * row + 3]
             if kind & POINTER_KIND_MASK == POINTS_HERE:
                 targets.append(target)

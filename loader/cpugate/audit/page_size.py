@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cpugate.audit.program import Program, table
+from cpugate.audit.columns import table
+from cpugate.audit.program import Program
 from cpugate.formats.library import ELF
 
 _SUBJECT = re.compile(rb"age size")  # with either initial, since a plain text is quick to find

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import compress
 
 from cpugate.audit._engine import MAX_CODE_BYTES_PER_FUNCTION, Code
+from cpugate.audit.columns import table
 from cpugate.audit.image import Image
 from cpugate.audit.imports import ASKING, FOREIGN, import_models, model_numbers
 from cpugate.audit.roots import Root, Roots, export_roots, only_imported, program_roots
@@ -21,13 +21,6 @@ from cpugate.formats.library import EXECUTABLE, PE, Library
 # Ways to learn of the CPU that the engine does not follow.
 _SYSTEM_FILES = (b"/proc/cpuinfo", b"/proc/self/auxv")
 _LONGEST_INSTRUCTION = 15
-
-
-def table(numbers: Iterable[int]) -> bytes:
-    """Numbers in the form that the engine takes."""
-    if not isinstance(numbers, array):
-        numbers = array("Q", numbers)
-    return numbers.tobytes()
 
 
 class Program:
@@ -59,13 +52,13 @@ class Program:
 
         function_table, trait_table = self.code.functions()
         halves = array("Q", trait_table)
-        trait_sets = list(map(joined, halves[::2], halves[1::2]))
+        self.trait_sets = list(map(joined, halves[::2], halves[1::2]))
         rows = array("Q", function_table)
         self.starts = rows[::3]
         self.sizes = rows[1::3]
-        self.traits = list(map(trait_sets.__getitem__, rows[2::3]))
+        self.traits = list(map(self.trait_sets.__getitem__, rows[2::3]))
         # With what only looks like code: a path may yet show that it is.
-        self.may_use = frozenset().union(*map(decoder.bits.features, trait_sets))
+        self.may_use = frozenset().union(*map(decoder.bits.features, self.trait_sets))
         if image.code_size > MAX_CODE_BYTES_PER_FUNCTION * (len(self.starts) + 1):
             raise FileError("too few of its functions can be found")
 
@@ -89,6 +82,7 @@ class Program:
             entries=entries + table(self._initialisers),
             boundaries=table(image.boundaries()) + entries,
             encodings=table(self.decoder.encodings),
+            prerequisites=table(self.decoder.bits.prerequisites),
             describe=self.decoder.describe,
         )
 

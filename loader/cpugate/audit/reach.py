@@ -5,7 +5,6 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from functools import cache, cached_property
-from itertools import compress
 
 from cpugate.audit._engine import FUNCTION_IS_GUARDED
 from cpugate.audit.answers import Cpu
@@ -30,14 +29,11 @@ _MODULE_ROOTS = (Root.MODULE, Root.MODULE_SLOTS, Root.MODULE_STEP)
 # Start-up may look at the CPU before it does anything else, and may well throw nothing.
 _CAUSES_THAT_AVOID_A_BASELINE = ("answer", "refusal", "handler")
 
-# How many functions have each set of traits, state and cause.
-_Functions = Counter[tuple[int, int, int]]
 
-
-def _causes(functions: _Functions, evaluation: Evaluation) -> tuple[tuple[str, int], ...]:
+def _causes(evaluation: Evaluation) -> tuple[tuple[str, int], ...]:
     """How many of the functions are presumed guarded for each cause."""
     counts = Counter[str]()
-    for (_, state, cause), count in functions.items():
+    for (_, state, cause), count in evaluation.functions_lacking.items():
         if evaluation.is_presumed(state):
             counts[CAUSES[cause]] += count
     return tuple(sorted(counts.items()))
@@ -52,7 +48,6 @@ class Audit:
         self.table = feature_table(plainest.isa)
         self._surveys = Surveys(program, plainest)
         self._evaluations: dict[tuple[Cpu, bool], Evaluation] = {}
-        self._functions: dict[Cpu, _Functions] = {}
 
     def _lacking(self, cpu: Cpu) -> frozenset[str]:
         return self.program.may_use - cpu.features
@@ -107,7 +102,7 @@ class Audit:
     def _closed_groups(self) -> list[Group]:
         """The functions that a check closes on the plainest CPU."""
         evaluation = self._evaluation(self.plainest)
-        functions = self._functions_lacking(self.plainest)
+        functions = evaluation.functions_lacking
         return [
             Group(self.program.decoder.bits.named(traits), 0, count)
             for (traits, state, _), count in functions.items()
@@ -130,7 +125,7 @@ class Audit:
 
         used = (lacking & self.program.used).union(met)
         not_needed = used - self.table.with_prerequisites(needed) - excused
-        functions = self._functions_lacking(cpu)
+        functions = evaluation.functions_lacking
         if evaluation.is_exhausted:
             presumed = not_needed
             verified = 0
@@ -142,7 +137,7 @@ class Audit:
                 if evaluation.is_unreached(state)
             )
         unreachable = not_needed - presumed
-        behind_checks = unreachable & self._closed_features(functions, evaluation)
+        behind_checks = unreachable & self._closed_features(evaluation)
         return Reach(
             needs=self._evidence(cpu, evaluation, uses, baseline),
             unless_others_ask=self._unless_others_ask(cpu, presumed),
@@ -150,7 +145,7 @@ class Audit:
             behind_checks=behind_checks,
             dead=unreachable - behind_checks,
             functions=(verified, functions.total()),
-            causes=_causes(functions, evaluation),
+            causes=_causes(evaluation),
             is_complete=not evaluation.is_exhausted,
             replies=replies,
             has_sure_replies=all(is_sure for *_, is_sure in cpu.replies),
@@ -179,20 +174,11 @@ class Audit:
         stamped = self.program.library.stamp.features
         return {name for name, sign in UNSTAMPED_BESIDE.items() if sign in stamped}
 
-    def _functions_lacking(self, cpu: Cpu) -> _Functions:
-        if cpu not in self._functions:
-            evaluation = self._evaluation(cpu)
-            mask = self.program.decoder.bits.of_all(self._lacking(cpu))
-            traits = self.program.traits
-            rows = zip(traits, evaluation.function_states, evaluation.function_causes, strict=True)
-            self._functions[cpu] = Counter(compress(rows, map(mask.__and__, traits)))
-        return self._functions[cpu]
-
-    def _closed_features(self, functions: _Functions, evaluation: Evaluation) -> set[str]:
+    def _closed_features(self, evaluation: Evaluation) -> set[str]:
         """Those of the functions that a check has been seen to close."""
         closed: set[str] = set()
         if evaluation.has_seen_a_check:
-            for traits, state, _ in functions:
+            for traits, state, _ in evaluation.functions_lacking:
                 if evaluation.is_closed(state):
                     closed |= self.program.decoder.bits.features(traits)
         return closed

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from cpugate.audit._engine import MIN_FEATURES_OF_MASK
 from cpugate.audit.answers import Cpu, answers
-from cpugate.audit.program import Program, table
+from cpugate.audit.columns import table
+from cpugate.audit.program import Program
 from cpugate.cpu.features import feature_table
 from cpugate.formats.library import Reply
 

@@ -39,6 +39,10 @@ class TraitBits:
         self.names += [ARITHMETIC, *map(older, HAVE_OLDER_FORMS), UNPLACED, *table.rows]
         assert len(self.names) <= TRAIT_COUNT
         self._bits = {name: 1 << number for number, name in enumerate(self.names)}
+        self.prerequisites: list[int] = []  # of each trait, in halves
+        for name in self.names:
+            implied = table.with_prerequisites([name]) if name in table.rows else ()
+            self.prerequisites += halves(self.of_all(implied))
 
     def of(self, *names: str) -> int:
         return self.of_all(names)

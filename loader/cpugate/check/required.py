@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from packaging.utils import canonicalize_name
-
 from cpugate.check.bundle import Bundle
 from cpugate.check.opening import Opener
 from cpugate.check.request import ScanRequest
@@ -25,6 +23,8 @@ def add_requirements(
 ) -> list[Package]:
     """Returns the packages. A report shows each wheel as if it lay in a folder named `file`."""
     require_index_extra("--requirements")
+    from packaging.utils import canonicalize_name
+
     from cpugate.packages.resolving.installation import installation
 
     ignored_packages = set(map(canonicalize_name, request.ignore))

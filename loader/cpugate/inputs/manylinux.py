@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from functools import cache
-from importlib import resources
 from typing import Any
 
 from cpugate._text import parse_version
@@ -42,6 +41,8 @@ def policy_of(glibc: tuple[int, ...], machine: str) -> Policy | None:
 @cache
 def _policies() -> list[tuple[tuple[int, ...], dict[str, Any]]]:
     """Each with the glibc in its name, oldest first."""
+    from importlib import resources  # slow, and only a wheel needs it
+
     file = resources.files("auditwheel") / "policy" / "manylinux-policy.json"
     found = []
     for policy in json.loads(file.read_bytes()):

@@ -7,7 +7,6 @@ deb-control(5).
 from __future__ import annotations
 
 import csv
-import email.parser
 import json
 import re
 from typing import Any, NamedTuple
@@ -38,6 +37,8 @@ def decoded(data: bytes) -> str:
 
 def python_metadata(text: str) -> Metadata | None:
     """Of a METADATA or PKG-INFO file; None if it names no package."""
+    import email.parser  # slow, and a file outside any package never needs it
+
     header_text, _, _description = text.partition("\n\n")
     headers = email.parser.HeaderParser().parsestr(header_text)
     if not headers["Name"]:

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from packaging.utils import canonicalize_name
-
 from cpugate.cpu.architectures import architecture_named
 from cpugate.cpu.features import feature_table
 from cpugate.gate.verdict import COMPATIBLE
@@ -42,6 +40,8 @@ def _comparable(target: Json) -> Json:
 
 
 def needs_in(document: Json) -> Needs:
+    from packaging.utils import canonicalize_name  # slow, and only a baseline needs it
+
     needs = Needs()
     for target in document["targets"]:
         needs.targets[target["name"]] = _comparable(target)

@@ -188,7 +188,7 @@ void find_unseen_readers(Solver *solver) {
     for (u32 node = 0; node < node_count(solver->program) && may_yet_leak(solver); node++) {
         const NodeFacts *facts = &solver->nodes[node];
         bool is_unseen = !facts->runs.is_evaluated || facts->skimming.level != LEVEL_UNREACHED;
-        if (facts->usage.is_live && is_unseen && is_function(solver->program, node) &&
+        if (solver->relevance[node].is_live && is_unseen && is_function(solver->program, node) &&
             may_read_flag(solver, node)) {
             note_leak(solver);
         }

@@ -12,6 +12,24 @@ static bool has_other_lacking(const Solver *solver, Traits traits, Traits known)
     return share_a_trait(traits, others);
 }
 
+/* These features are needs. No steps need go to finding other ways to them, or to what they imply.
+ */
+static void settle(Solver *solver, Traits traits) {
+    Needs *needs = &solver->needs;
+    for (int trait = 0; trait < TRAIT_COUNT; trait++) {
+        if (has_trait(traits, trait)) {
+            add_traits(&needs->settled, solver->program->prerequisites[trait]);
+        }
+    }
+    add_traits(&needs->settled, traits);
+    forget_open_uses(solver);
+    for (size_t index = 0; index < needs->open_uses.count; index++) {
+        if (lacks_beyond(solver, needs->open_uses.items[index], needs->settled)) {
+            spread_open_use(solver, needs->open_uses.items[index]);
+        }
+    }
+}
+
 /* Keeps the first witness for each lacking trait, phase and level. */
 static void record(Solver *solver, u32 node, Traits traits, Witness witness, int level) {
     if (solver->needs.refuses_to_load && level > LEVEL_PRESUMED) {
@@ -24,11 +42,12 @@ static void record(Solver *solver, u32 node, Traits traits, Witness witness, int
         facts->usage.cause = witness.cause;
     }
     add_traits(&solver->needs.met, traits);
-    if (level >= LEVEL_REACHED) {
-        add_traits(&solver->needs.settled, traits);
+    if (level >= LEVEL_REACHED && has_other_lacking(solver, traits, solver->needs.settled)) {
+        settle(solver, traits);
     }
-    if (!solver->relevance[node].calls_open_use &&
-        has_other_lacking(solver, traits, solver->needs.settled)) {
+    if (!facts->usage.is_open && has_other_lacking(solver, traits, solver->needs.settled)) {
+        facts->usage.is_open = true;
+        PUSH(solver->allocator, solver->needs.open_uses, node);
         spread_open_use(solver, node);
     }
     if (level > LEVEL_PRESUMED) {
@@ -73,28 +92,6 @@ void note_unfollowed_uses(Solver *solver, u32 node) {
 
 void note_refusal_to_load(Solver *solver) {
     solver->needs.refuses_to_load = true;
-}
-
-/* What any root leads to, whatever the branches do. The rest is dead code. */
-static void mark_live(Solver *solver) {
-    const Program *program = solver->program;
-    for (size_t index = 0; index < solver->roots.count; index++) {
-        u32 node = node_at(program, solver->roots.items[index].address);
-        if (node != NO_NODE) {
-            PUSH(solver->allocator, solver->spreading, node);
-        }
-    }
-    while (solver->spreading.count) {
-        u32 node = pop_index(&solver->spreading);
-        if (solver->nodes[node].usage.is_live) {
-            continue;
-        }
-        solver->nodes[node].usage.is_live = true;
-        Edges edges = edges_from(program, node);
-        for (u32 index = 0; index < edges.count; index++) {
-            PUSH(solver->allocator, solver->spreading, edges.items[index].node);
-        }
-    }
 }
 
 /* What a function that makes a check leads to, through nodes that no path has met. */
@@ -155,7 +152,7 @@ void mark_guarded(Solver *solver) {
 static bool has_unexplained_use(const Solver *solver, u32 node) {
     const Program *program = solver->program;
     const NodeFacts *facts = &solver->nodes[node];
-    if (!facts->usage.is_live || facts->usage.is_behind_check ||
+    if (!solver->relevance[node].is_live || facts->usage.is_behind_check ||
         facts->usage.level != LEVEL_UNREACHED) {
         return false;
     }
@@ -170,7 +167,7 @@ static bool has_unexplained_use(const Solver *solver, u32 node) {
 }
 
 void presume_unexplained_uses(Solver *solver) {
-    mark_live(solver);
+    find_live_nodes(solver);
     mark_behind_checks(solver);
     set_outer_chain(solver, 0);
     solver->way = (Way){LEVEL_PRESUMED, CAUSE_NO_PATH};

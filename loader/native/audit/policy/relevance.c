@@ -100,11 +100,40 @@ void spread_open_use(Solver *solver, u32 first) {
         if (is_firm(solver, facts->skimming.level)) {
             request_again(solver, node);
         }
+        if (facts->request.level >= LEVEL_REACHED && facts->request.phase <= solver->phase) {
+            continue; /* its callers could make it no firmer */
+        }
         Edges edges = edges_to(solver->program, node);
         for (u32 index = 0; index < edges.count; index++) {
             if (is_transfer(edges.items[index])) {
                 PUSH(solver->allocator, solver->spreading, edges.items[index].node);
             }
+        }
+    }
+}
+
+void forget_open_uses(Solver *solver) {
+    for (size_t node = 0; node < solver->program->nodes.count; node++) {
+        solver->relevance[node].calls_open_use = false;
+    }
+}
+
+static void mark_live(Solver *solver, u32 node) {
+    if (node != NO_NODE && !solver->relevance[node].is_live) {
+        solver->relevance[node].is_live = true;
+        PUSH(solver->allocator, solver->spreading, node);
+    }
+}
+
+void find_live_nodes(Solver *solver) {
+    const Program *program = solver->program;
+    for (size_t index = 0; index < solver->roots.count; index++) {
+        mark_live(solver, node_at(program, solver->roots.items[index].address));
+    }
+    while (solver->spreading.count) {
+        Edges edges = edges_from(program, pop_index(&solver->spreading));
+        for (u32 index = 0; index < edges.count; index++) {
+            mark_live(solver, edges.items[index].node);
         }
     }
 }

@@ -14,6 +14,9 @@ void spread_relevance(Solver *solver, u32 first, bool leads_to_use);
 /* An object that holds a pointer is as relevant as what the pointer leads to. */
 void inherit_relevance(Solver *solver, u32 object, PointsTo points_to);
 
+/* What any root leads to, whatever the branches do. The rest is dead code. */
+void find_live_nodes(Solver *solver);
+
 void forget_distances(Solver *solver);
 
 /* Gives the distance 0 to a node that asks or holds an answer, and more to those that lead to it.
@@ -22,6 +25,7 @@ void spread_distance(Solver *solver, u32 first);
 
 /* A path has met a lacking instruction in this function. Its callers may be a firm way there. */
 void spread_open_use(Solver *solver, u32 first);
+void forget_open_uses(Solver *solver);
 
 /* Whether a node is no further from a check than one of the distances in thresholds.h. */
 static inline bool is_within(const Solver *solver, u32 node, int distance) {

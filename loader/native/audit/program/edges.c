@@ -102,7 +102,7 @@ static void read_function(Program *program, u32 node) {
     }
     Node *function = &program->nodes.items[node];
     const Import *import = import_of_stub(program, node);
-    function->is_import_stub = import != NULL;
+    function->may_be_stub = import != NULL;
     function->returns = reading.returns && !(import && import->never_returns);
     function->runs_off_end = reading.runs_off_end;
     function->asks |= has_trait(reading.traits, TRAIT_PROBE);

@@ -135,7 +135,7 @@ static void add_nodes(Program *program) {
 
 static void index_nodes(Program *program) {
     u64 entries = (program->span >> NODE_INDEX_SHIFT) + 2;
-    program->node_index = allocate(program->allocator, entries, sizeof(u32));
+    program->node_index = allocate_table(program->allocator, entries, sizeof(u32));
     u32 node = 0;
     for (u64 entry = 0; entry < entries; entry++) {
         u64 offset = entry << NODE_INDEX_SHIFT;

@@ -65,8 +65,8 @@ typedef struct {
     bool is_jumped_to : 1;
     bool runs_off_end : 1; /* its last instruction is no transfer, which suggests a table */
     bool returns : 1;
-    bool is_import_stub : 1;
-    bool asks : 1; /* it asks the CPU or the system itself */
+    bool may_be_stub : 1; /* of an import. A sweep does not see what else it does to registers */
+    bool asks : 1;        /* it asks the CPU or the system itself */
     bool asks_page_size : 1;
 } Node;
 
@@ -115,9 +115,9 @@ typedef enum {
     MARK_COUNT,
 } Mark;
 
-/* `node_at` starts from an index with an entry for each stretch of 2^10 bytes. */
+/* `node_at` starts from an index with an entry for each stretch of 2^8 bytes. */
 enum {
-    NODE_INDEX_SHIFT = 10
+    NODE_INDEX_SHIFT = 8
 };
 
 typedef struct {
@@ -135,8 +135,9 @@ typedef struct {
     Ranges listed;           /* the functions of the unwind table */
     ARRAY(Pointer) pointers; /* by slot, with one more that lies beyond every address */
     ARRAY(Import) imports;
-    Addresses entries;    /* where functions are known to start */
-    Addresses boundaries; /* where sections and objects are known to start */
+    Traits prerequisites[TRAIT_COUNT]; /* of each feature: what every CPU that has it has too */
+    Addresses entries;                 /* where functions are known to start */
+    Addresses boundaries;              /* where sections and objects are known to start */
 
     /* What the first pass of `sweep` keeps for the second. */
     Reading *readings; /* one for each of `listed` */

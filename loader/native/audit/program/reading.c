@@ -39,10 +39,20 @@ static bool pass_over(const Program *program, Cursor *cursor) {
     return cursor->offset != before;
 }
 
+/* Some linkers pad with a dozen traps after each function. The cursor stays at the last. */
+static void pass_over_copies(Cursor *cursor, int length) {
+    while (length == 1 && cursor->offset + 1 < cursor->size &&
+           cursor->bytes[cursor->offset + 1] == cursor->bytes[cursor->offset]) {
+        cursor->offset++;
+        mark_start(cursor);
+    }
+}
+
 Reading read_stretch(Program *program, Range stretch, u64 size) {
     Cursor cursor = cursor_at_start(program, stretch);
     Reading reading = {.first_mention = (u32)program->mentions.count};
-    References references = {0};
+    References references;
+    memset(references.held, 0, sizeof references.held);
     int last_flow = FLOW_NEXT;
     u64 bytes_with_traits = 0;
     Instruction instruction;
@@ -55,6 +65,7 @@ Reading read_stretch(Program *program, Range stretch, u64 size) {
                    &instruction);
         mark_start(&cursor);
         if (instruction.is_padding) {
+            pass_over_copies(&cursor, instruction.length);
             continue;
         }
         add_traits(&reading.traits, instruction.traits);

@@ -9,7 +9,7 @@ typedef struct {
     EdgeKind kind;
 } Reference;
 
-/* Starts as zeros. */
+/* `held` starts as zeros. */
 typedef struct {
     /* Where an address takes two instructions: the one that each register was last given. It is
      * kept plus one, since page 0 is a real page, and 0 stands for none. */

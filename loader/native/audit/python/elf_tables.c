@@ -1,5 +1,7 @@
 #include "python/elf_tables.h"
 
+#include "python/results.h"
+
 /* From the System V ABI, and the LSB's "Exception Frames". */
 enum {
     RELA_BYTES = 24,
@@ -9,12 +11,6 @@ enum {
 
 static u64 number_at(Table table, size_t offset, int size) {
     return little_endian((const u8 *)table.bytes + offset, size);
-}
-
-/* Cuts a table that was made with room for every row. */
-static PyObject *cut_at(PyObject *rows, const char *stop) {
-    Py_ssize_t size = stop - PyBytes_AS_STRING(rows);
-    return _PyBytes_Resize(&rows, size) == 0 ? rows : NULL;
 }
 
 typedef struct {

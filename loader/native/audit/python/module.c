@@ -2,6 +2,7 @@
 #include "python/constants.h"
 #include "python/elf_tables.h"
 #include "python/results.h"
+#include "python/rows.h"
 #include "python/tables.h"
 
 #include "models/questions.h"
@@ -53,9 +54,10 @@ static int read_program(Code *self, const ProgramTables *tables) {
 }
 
 static int Code_init(Code *self, PyObject *arguments, PyObject *keywords) {
-    static char *NAMES[] = {"architecture", "is_windows", "is_fixed",  "base",     "segments",
-                            "contents",     "code",       "functions", "pointers", "imports",
-                            "entries",      "boundaries", "encodings", "describe", NULL};
+    static char *NAMES[] = {"architecture", "is_windows",    "is_fixed", "base",
+                            "segments",     "contents",      "code",     "functions",
+                            "pointers",     "imports",       "entries",  "boundaries",
+                            "encodings",    "prerequisites", "describe", NULL};
     if (self->contents) {
         PyErr_SetString(PyExc_TypeError, "it is made once");
         return -1;
@@ -66,13 +68,13 @@ static int Code_init(Code *self, PyObject *arguments, PyObject *keywords) {
     unsigned long long base;
     ProgramTables tables;
     PyObject *describe;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "sppKy#O!y#y#y#y#y#y#y#O", NAMES,
-                                     &architecture_name, &is_windows, &is_fixed, &base,
-                                     TABLE_FIELDS(tables.segments), &PyTuple_Type, &tables.contents,
-                                     TABLE_FIELDS(tables.code), TABLE_FIELDS(tables.functions),
-                                     TABLE_FIELDS(tables.pointers), TABLE_FIELDS(tables.imports),
-                                     TABLE_FIELDS(tables.entries), TABLE_FIELDS(tables.boundaries),
-                                     TABLE_FIELDS(tables.encodings), &describe)) {
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "sppKy#O!y#y#y#y#y#y#y#y#O", NAMES, &architecture_name,
+            &is_windows, &is_fixed, &base, TABLE_FIELDS(tables.segments), &PyTuple_Type,
+            &tables.contents, TABLE_FIELDS(tables.code), TABLE_FIELDS(tables.functions),
+            TABLE_FIELDS(tables.pointers), TABLE_FIELDS(tables.imports),
+            TABLE_FIELDS(tables.entries), TABLE_FIELDS(tables.boundaries),
+            TABLE_FIELDS(tables.encodings), TABLE_FIELDS(tables.prerequisites), &describe)) {
         return -1;
     }
     const Architecture *architecture = architecture_named(architecture_name);
@@ -290,6 +292,7 @@ static PyObject *engine_question_of_name(PyObject *Py_UNUSED(module), PyObject *
 
 static PyMethodDef FUNCTIONS[] = {
     {"question_of_name", engine_question_of_name, METH_O, NULL},
+    {"indices_within", indices_within, METH_VARARGS, NULL},
     {"elf_pointers", elf_pointers, METH_VARARGS, NULL},
     {"elf_functions", elf_functions, METH_VARARGS, NULL},
     {0},

@@ -10,6 +10,11 @@ bool append_new(PyObject *list, PyObject *item) {
     return is_added;
 }
 
+PyObject *cut_at(PyObject *table, const char *stop) {
+    Py_ssize_t size = stop - PyBytes_AS_STRING(table);
+    return _PyBytes_Resize(&table, size) == 0 ? table : NULL;
+}
+
 static bool append_address(PyObject *list, u64 address) {
     return append_new(list, PyLong_FromUnsignedLongLong(address));
 }
@@ -115,48 +120,52 @@ static PyObject *witness_rows(const Solver *solver) {
     return rows;
 }
 
+static int state_of(const Solver *solver, u32 node) {
+    const NodeFacts *facts = &solver->nodes[node];
+    int state = facts->usage.level;
+    if (solver->relevance[node].is_live) {
+        state |= FUNCTION_IS_LIVE;
+    }
+    if (facts->checking.says_no) {
+        state |= FUNCTION_SAYS_NO;
+    }
+    if (facts->usage.is_guarded) {
+        state |= FUNCTION_IS_GUARDED;
+    }
+    return state;
+}
+
 static PyObject *function_states(const Solver *solver) {
     const Program *program = solver->program;
     PyObject *states = new_function_table(program, 1);
-    if (!states) {
-        return NULL;
-    }
-    char *next = PyBytes_AS_STRING(states);
-    for (u32 node = 0; node < node_count(program); node++) {
-        if (!is_function(program, node)) {
-            continue;
+    char *next = states ? PyBytes_AS_STRING(states) : NULL;
+    for (u32 node = 0; states && node < node_count(program); node++) {
+        if (is_function(program, node)) {
+            *next = (char)state_of(solver, node);
+            next++;
         }
-        const NodeFacts *facts = &solver->nodes[node];
-        int state = facts->usage.level;
-        if (facts->usage.is_live) {
-            state |= FUNCTION_IS_LIVE;
-        }
-        if (facts->checking.says_no) {
-            state |= FUNCTION_SAYS_NO;
-        }
-        if (facts->usage.is_guarded) {
-            state |= FUNCTION_IS_GUARDED;
-        }
-        *next = (char)state;
-        next++;
     }
     return states;
 }
 
-static PyObject *function_causes(const Solver *solver) {
+/* One number for each function with a lacking instruction, so that Python can count those alike. */
+static PyObject *function_kinds(const Solver *solver) {
     const Program *program = solver->program;
-    PyObject *causes = new_function_table(program, 1);
-    if (!causes) {
+    PyObject *kinds = new_function_table(program, sizeof(u64));
+    if (!kinds) {
         return NULL;
     }
-    char *next = PyBytes_AS_STRING(causes);
+    char *next = PyBytes_AS_STRING(kinds);
     for (u32 node = 0; node < node_count(program); node++) {
-        if (is_function(program, node)) {
-            *next = (char)solver->nodes[node].usage.cause;
-            next++;
+        if (is_function(program, node) && has_lacking(solver, node)) {
+            u64 traits = node_of(program, node)->traits;
+            u64 kind =
+                traits << 16 | (u64)state_of(solver, node) << 8 | solver->nodes[node].usage.cause;
+            memcpy(next, &kind, sizeof kind);
+            next += sizeof kind;
         }
     }
-    return causes;
+    return cut_at(kinds, next);
 }
 
 PyObject *evaluation_results(const Solver *solver) {
@@ -165,7 +174,7 @@ PyObject *evaluation_results(const Solver *solver) {
         return NULL;
     }
     return Py_BuildValue(
-        "NNNiNNNK", witnesses, function_states(solver), function_causes(solver), firm_level(solver),
+        "NNNiNNNK", witnesses, function_states(solver), function_kinds(solver), firm_level(solver),
         PyBool_FromLong(solver->checks.asks), PyBool_FromLong(solver->checks.passed > 0),
         PyBool_FromLong(solver->budget.is_exhausted), (unsigned long long)solver->budget.steps);
 }

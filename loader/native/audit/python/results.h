@@ -22,6 +22,9 @@ PyObject *functions_taken_by(const Program *program, u64 address);
 PyObject *evaluation_results(const Solver *solver);
 PyObject *survey_results(const Solver *solver);
 
+/* Takes over a new table that was made with room for more rows, and ends it at `stop`. */
+PyObject *cut_at(PyObject *table, const char *stop);
+
 /* Appends a new reference, which may be NULL, and releases it. Says whether that worked. */
 bool append_new(PyObject *list, PyObject *item);
 

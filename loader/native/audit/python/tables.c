@@ -157,6 +157,13 @@ static void read_encodings(Program *program, Table table) {
     }
 }
 
+static void read_prerequisites(Program *program, Table table) {
+    Traits *row = program->prerequisites;
+    while (row < program->prerequisites + TRAIT_COUNT && take_row(&table, row, sizeof *row)) {
+        row++;
+    }
+}
+
 void read_program_tables(Program *program, const ProgramTables *tables) {
     read_segments(program, tables->segments, tables->contents);
     read_code(program, tables->code);
@@ -166,6 +173,7 @@ void read_program_tables(Program *program, const ProgramTables *tables) {
     read_addresses(program, tables->entries, &program->entries);
     read_addresses(program, tables->boundaries, &program->boundaries);
     read_encodings(program, tables->encodings);
+    read_prerequisites(program, tables->prerequisites);
     if (program->is_fixed) {
         program->lift_context.fixed_base = program->base;
         program->lift_context.fixed_size = program->span;

@@ -43,6 +43,7 @@ typedef struct {
     Table entries;
     Table boundaries;
     Table encodings;
+    Table prerequisites;
 } ProgramTables;
 
 /* The tables come from an untrusted file. Absurd ones set ValueError, and fail the allocator. */

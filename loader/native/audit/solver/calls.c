@@ -126,9 +126,11 @@ static void call_separately(Solver *solver, State *state, u32 node) {
 static bool call_function(Solver *solver, State *state, u32 node, bool is_chosen_by_answer,
                           CallSite site) {
     Program *program = solver->program;
-    if (node_of(program, node)->is_import_stub) {
+    if (node_of(program, node)->may_be_stub) {
         const Import *import = import_behind_stub(program, node_start(program, node));
-        return call_import(solver, state, import, site);
+        if (import) {
+            return call_import(solver, state, import, site);
+        }
     }
     bool was_past_check = state->is_past_check;
     if (is_chosen_by_answer) {

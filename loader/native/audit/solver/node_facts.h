@@ -53,7 +53,8 @@ typedef struct {
 typedef struct {
     u8 distance;             /* in calls, to something that asks the CPU or holds an answer */
     u8 kernel_distance;      /* the same to a lacking instruction, as far as dispatchers reach */
-    bool is_export : 1;      /* set by a survey alone */
+    bool is_export : 1;      /* a survey sets this */
+    bool is_live : 1;        /* something leads to it, whatever the branches do */
     bool calls_question : 1; /* it calls a function that asks */
     bool is_relevant : 1;    /* it may lead to a lacking instruction, a question or an answer */
     bool leads_to_use : 1;   /* it may lead to a lacking instruction */
@@ -80,7 +81,7 @@ typedef struct {
 typedef struct {
     u8 level;                 /* of the surest path to one of its lacking instructions */
     u8 cause;                 /* of that level */
-    bool is_live : 1;         /* something leads to it, whatever the branches do */
+    bool is_open : 1;         /* a path has met a use in it, of a feature that was no need yet */
     bool is_behind_check : 1; /* a check leads to it, and no path does */
     bool is_guarded : 1;      /* a check names it, or its table, and lets no path through */
 } Usage;

@@ -83,6 +83,7 @@ void free_solver(Solver *solver) {
     free(solver->survey.stores.items);
     free(solver->survey.replies.items);
 
+    free(solver->needs.open_uses.items);
     free(solver->roots.items);
     free(solver->nodes);
     free(solver->relevance);

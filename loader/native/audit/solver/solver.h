@@ -215,7 +215,8 @@ typedef struct {
     bool refuses_to_load; /* start-up has checked the CPU and failed */
     Traits past_no_check; /* those with a witness above LEVEL_PRESUMED */
     Traits met;           /* those with any witness */
-    Traits settled;       /* those with one at LEVEL_REACHED or above */
+    Traits settled;       /* those with one at LEVEL_REACHED or above, and their prerequisites */
+    Indices open_uses;    /* the functions whose usage `is_open` */
     Witness witnesses[TRAIT_COUNT][PHASE_COUNT][LEVEL_COUNT];
 } Needs;
 
