@@ -19,6 +19,8 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +32,6 @@ Json = dict[str, Any]
 
 TABLE = Path(__file__).with_suffix(".tsv")
 QEMU_NAMES = {"kvm64": "kvm64", "sandybridge": "SandyBridge"}
-HIGHER_LEVEL = "x86-64-v3"  # what the sets `c` and `rust` are built for
 DEBIAN_LIBRARIES = ("usr/lib/x86_64-linux-gnu", "usr/lib")
 RESULTS = {
     ("runs", False): "right",
@@ -88,14 +89,14 @@ def install_from_debian(rows: list[Row], folder: Path) -> None:
     unpack_debian([row["package"] for row in rows], folder)
 
 
-def build_c(rows: list[Row], folder: Path) -> None:
+def build_c(rows: list[Row], folder: Path, level: str) -> None:
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir"]
     from_source = f"--no-binary={','.join(row['package'] for row in rows)}"
-    flags = f"-O2 -march={HIGHER_LEVEL}"
+    flags = f"-O2 -march={level}"
     output(*pip, from_source, "--target", folder, *releases(rows, "=="), CFLAGS=flags)
 
 
-def build_rust(rows: list[Row], folder: Path) -> None:
+def build_rust(rows: list[Row], folder: Path, level: str) -> None:
     """The programs and examples of Debian's crates, each crate's in a folder of its own."""
     sources = folder.with_name("rust-sources")
     unpack_debian([f"librust-{row['package']}-dev" for row in rows], sources)
@@ -110,17 +111,19 @@ def build_rust(rows: list[Row], folder: Path) -> None:
             *("cargo", "install", "--offline", "--no-track", "--force", "--path", crate),
             *("--root", folder / row["package"], "--target-dir", sources / "target"),
             *(f"--config={setting}" for setting in settings),
-            RUSTFLAGS=f"-C target-cpu={HIGHER_LEVEL} --cap-lints allow",
+            RUSTFLAGS=f"-C target-cpu={level} --cap-lints allow",
         )
 
 
-INSTALLERS = {
+INSTALLERS: dict[str, Callable[[list[Row], Path], None]] = {
     "pypi": install_from_pypi,
     "conda": install_from_conda,
     "npm": install_from_npm,
     "debian": install_from_debian,
-    "c": build_c,
-    "rust": build_rust,
+    "c-v2": partial(build_c, level="x86-64-v2"),
+    "c-v3": partial(build_c, level="x86-64-v3"),
+    "rust-v2": partial(build_rust, level="x86-64-v2"),
+    "rust-v3": partial(build_rust, level="x86-64-v3"),
 }
 
 

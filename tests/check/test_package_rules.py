@@ -137,6 +137,69 @@ def test_a_check_is_worked_out_with_what_another_library_replies(tmp_path, form,
     assert outcome(user) == outcome(packed(tmp_path, linked, user)) == expected
 
 
+FLAGS = """struct flags { long id; char padding[PADDING], sse3, avx2; int threads; };
+extern struct flags flags;"""
+DETECTING = """struct flags flags;
+WHEN void detect(void) {
+    __builtin_cpu_init();
+    flags.sse3 = !!__builtin_cpu_supports("sse3");
+    flags.avx2 = !!__builtin_cpu_supports("avx2");
+}"""
+CONSTRUCTOR = "__attribute__((constructor)) static"
+
+
+def user_of_flags(folder, code, when=CONSTRUCTOR, padding=1, level="-O2", more=""):
+    options = f"-DWHEN={when}", f"-DPADDING={padding}", level
+    linked = library(folder, "libask.so", FLAGS + DETECTING + more, *options)
+    return library(folder, "libuser.so", WIDE + FLAGS + code, linked, *options)
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(("flag", "expected"), [("avx2", SAFE), ("sse3", FAILS)])
+def test_a_check_is_worked_out_with_another_librarys_variable(tmp_path, flag, level, expected):
+    user = user_of_flags(tmp_path, f"void run(void) {{ if (flags.{flag}) wide(); }}", level=level)
+    assert runs_on_nehalem(user) == (expected != FAILS)
+    assert outcome(user) == expected
+
+
+@pytest.mark.parametrize(("padding", "expected"), [(1014, SAFE), (1015, PRESUMED)])
+def test_flags_are_among_a_variables_first_1024_bytes(tmp_path, padding, expected):
+    user = user_of_flags(tmp_path, "void run(void) { if (flags.avx2) wide(); }", padding=padding)
+    assert runs_on_nehalem(user)
+    assert outcome(user) == expected
+
+
+@pytest.mark.parametrize(
+    ("body", "runs", "expected"),
+    [
+        ("detect(); if (flags.avx2) wide();", True, SAFE),
+        ("detect(); if (flags.sse3) wide();", False, PRESUMED),
+        ("if (flags.sse3) wide();", True, PRESUMED),
+        ("if (!flags.sse3) wide();", False, PRESUMED),
+    ],
+)
+def test_a_variable_that_a_call_fills_may_be_read_before_it(tmp_path, body, runs, expected):
+    user = user_of_flags(tmp_path, f"void detect(void); void run(void) {{ {body} }}", when="")
+    assert runs_on_nehalem(user) == runs
+    assert outcome(user) == expected
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "void run(void) { if (flags.threads) wide(); }",
+        "void run(void) { flags.sse3 = 0; rand(); if (flags.sse3) wide(); }",
+        "void off(void); void run(void) { off(); if (flags.sse3) wide(); }",
+        "static char *volatile flag = &flags.avx2; void run(void) { if (*flag) wide(); }",
+    ],
+)
+def test_a_variable_whose_value_is_in_doubt_is_no_cause_for_a_refusal(tmp_path, code):
+    more = "void off(void) { flags.sse3 = 0; }" if "off" in code else ""
+    user = user_of_flags(tmp_path, "int rand(void);" + code, more=more)
+    assert runs_on_nehalem(user)
+    assert outcome(user) == PRESUMED
+
+
 HARMLESS_ASKING = {
     "a wide mask": (
         'int has(long mask) { return mask == 1L << 33 ? HAS("avx2") : HAS("sse3"); }',

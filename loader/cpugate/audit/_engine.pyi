@@ -59,6 +59,8 @@ CPUID_LEAF_SHIFT: Final[int]
 CPUID_SUBLEAF_SHIFT: Final[int]
 CPUID_ANY_SUBLEAF: Final[int]
 IMPORT_SHIFT: Final[int]
+FIRST_VARIABLE_BYTE: Final[int]
+ANY_ARGUMENT: Final[int]
 
 # policy/roots.h
 ROOT_RESOLVER: Final[int]

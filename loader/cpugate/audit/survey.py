@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from cpugate.audit._engine import MIN_FEATURES_OF_MASK
+from cpugate.audit._engine import ANY_ARGUMENT, FIRST_VARIABLE_BYTE, MIN_FEATURES_OF_MASK
 from cpugate.audit.answers import Cpu, answers
 from cpugate.audit.columns import table
 from cpugate.audit.program import Program
@@ -20,6 +20,8 @@ from cpugate.formats.library import Reply
 
 _BYTE = 0xFF
 _Value = tuple[int, int]  # bits, and which of them are known
+_Result = tuple[int, int, bool]  # a value, and whether it is sure
+_VARIABLE_BYTES = range(FIRST_VARIABLE_BYTE, ANY_ARGUMENT)
 
 
 class _Store(NamedTuple):
@@ -30,8 +32,8 @@ class _Store(NamedTuple):
 
 class _Survey(NamedTuple):
     stores: dict[_Store, set[_Value]]
-    # By an export's address and its first argument: the value, and whether it is sure.
-    results: dict[tuple[int, int], tuple[int, int, bool]]
+    # By an export's address, and its first argument or one of its bytes.
+    results: dict[tuple[int, int], _Result]
 
 
 class Surveys:
@@ -62,11 +64,15 @@ class Surveys:
 
     def _replies(self, cpu: Cpu) -> Iterator[Reply]:
         own, plainest, richest = (survey.results for survey in self._with_extremes(cpu))
-        telling = {key[0] for key, result in plainest.items() if richest.get(key) != result}
+        keys = plainest.keys() | richest.keys()
+        differing = {key for key in keys if plainest.get(key) != richest.get(key)}
+        telling = {key[0] for key in differing if key in plainest or key[1] in _VARIABLE_BYTES}
         exports = self._program.image.exports
         for address, name in exports.named(exports.at(telling)) if telling else ():
             for (export, argument), result in own.items():
-                if export == address:
+                # A variable's other bytes may be anything that was set beside the flags.
+                is_telling = argument not in _VARIABLE_BYTES or (export, argument) in differing
+                if export == address and is_telling:
                     yield name, argument, *result
 
     def _with_extremes(self, cpu: Cpu) -> list[_Survey]:
@@ -84,12 +90,21 @@ class Surveys:
             stores: dict[_Store, set[_Value]] = {}
             for store, value in set(rows):
                 stores.setdefault(_Store(*store), set()).add(value)
-            self._done[cpu] = _Survey(stores, dict(results))
+            self._done[cpu] = _Survey(stores, _agreed(results))
         return self._done[cpu]
 
 
 def answer_table(program: Program, cpu: Cpu) -> bytes:
     return table(answers(cpu, program.replying_imports))
+
+
+def _agreed(results: list[tuple[tuple[int, int], _Result]]) -> dict[tuple[int, int], _Result]:
+    """Several functions may set one variable."""
+    found: dict[tuple[int, int], _Result] = {}
+    for key, (bits, known, is_sure) in results:
+        other_bits, other_known, other_is_sure = found.get(key, (bits, known, is_sure))
+        found[key] = *_joined((bits, known), (other_bits, other_known)), is_sure and other_is_sure
+    return found
 
 
 def _offsets(store: _Store) -> range:

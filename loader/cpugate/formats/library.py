@@ -49,7 +49,8 @@ class Evidence(Frozen):
 
 
 # What an export tells of the CPU: its name, its first argument, its result, the known bits, and
-# whether that is sure, or holds only until a call changes a setting.
+# whether that is sure, or holds only until a call changes a setting. A variable has one for each
+# byte, whose offset the engine gives in the argument's place.
 Reply = tuple[str, int, int, int, bool]
 
 

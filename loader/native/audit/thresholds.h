@@ -118,6 +118,8 @@ enum {
     SURVEY_ROUNDS = 12,
     /* An export like `has_feature(number)` is asked about each number below this. */
     FEATURE_NUMBERS = 512,
+    /* Of an exported variable, so many bytes may hold answers for other files. */
+    MAX_EXPORTED_FLAG_BYTES = 1024,
     /* A field with so many bits that depend on the CPU is a mask. A test of a lesser one looks like
      * that of any length or pointer, so its value is not handed on. */
     MIN_FEATURES_OF_MASK = 3,

@@ -253,9 +253,7 @@ static Value address_result(Domain *domain, OpCode code, Value address, Value op
         return unknown_from_address(domain, address, operand);
     }
     if (is_known(address) && is_known(operand)) {
-        if (address.space != SPACE_IMPORT) {
-            result.bits = calculate_bits(code, 8, number(address.bits), operand).bits;
-        }
+        result.bits = calculate_bits(code, 8, number(address.bits), operand).bits;
         if (address.space == SPACE_PAGE) {
             result.space = SPACE_IMAGE;
         }

@@ -20,7 +20,7 @@ typedef enum {
     SPACE_PAGE,  /* the page of one, to which an offset is yet to be added */
     SPACE_STACK,
     SPACE_HEAP,       /* the number of an allocation, and an offset in it */
-    SPACE_IMPORT,     /* an index into the program's imports */
+    SPACE_IMPORT,     /* an index into the program's imports, and an offset from that symbol */
     SPACE_VECTOR,     /* an offset among the vector registers */
     SPACE_STACK_AREA, /* an unknown place on the stack, at or above `bits` */
     SPACE_FIELD,      /* only as an access's address: the offset `bits` in an unknown object */
@@ -81,17 +81,17 @@ static inline bool is_number_or_image(Value value) {
     return value.space == SPACE_NUMBER || value.space == SPACE_IMAGE;
 }
 
-/* In SPACE_HEAP, the bits above these number the allocation. */
+/* In SPACE_HEAP the bits above these number the allocation, and in SPACE_IMPORT the import. */
 enum {
-    HEAP_OFFSET_BITS = 32,
+    OFFSET_BITS = 32,
     ALLOCATION_BITS = 24 /* so that an address fits in a word's key */
 };
 
 /* The objects of solver/objects.h lie above all that a path allocates. */
-#define FIRST_KEPT_ADDRESS ((u64)1 << (HEAP_OFFSET_BITS + ALLOCATION_BITS))
+#define FIRST_KEPT_ADDRESS ((u64)1 << (OFFSET_BITS + ALLOCATION_BITS))
 
 static inline Value address_in_kept_object(u32 object, u64 offset) {
-    return address_in(SPACE_HEAP, FIRST_KEPT_ADDRESS + ((u64)object << HEAP_OFFSET_BITS) + offset);
+    return address_in(SPACE_HEAP, FIRST_KEPT_ADDRESS + ((u64)object << OFFSET_BITS) + offset);
 }
 
 static inline bool is_in_kept_object(Value value) {
@@ -103,8 +103,16 @@ static inline bool outlasts_call(Value value) {
     return is_number_or_image(value) || value.space == SPACE_IMPORT || is_in_kept_object(value);
 }
 
+static inline u64 object_of(Value address) {
+    return address.bits >> OFFSET_BITS;
+}
+
+static inline u64 offset_in_object(u64 address) {
+    return address & low_bits(OFFSET_BITS);
+}
+
 static inline bool is_start_of_allocation(Value value) {
-    return value.space == SPACE_HEAP && (value.bits & low_bits(HEAP_OFFSET_BITS)) == 0;
+    return value.space == SPACE_HEAP && offset_in_object(value.bits) == 0;
 }
 
 static inline bool is_on_stack(Value value) {
@@ -132,9 +140,7 @@ static inline void raise_source(Value *value, int source) {
 
 static inline Value plus_offset(Value value, u64 offset) {
     if (is_known(value)) {
-        if (value.space != SPACE_IMPORT) {
-            value.bits += offset;
-        }
+        value.bits += offset;
     } else if (value.space == SPACE_NUMBER && offset) {
         value.bits = 0;
         value.known = 0;

@@ -149,15 +149,31 @@ bool call_import(Solver *solver, State *state, const Import *import, CallSite si
     return call.returns;
 }
 
-Value imported_variable(const Solver *solver, u64 import) {
-    const Program *program = solver->program;
-    if (import >= program->imports.count) {
+/* NULL if arithmetic has led past all imports. */
+static const Import *import_at(const Program *program, Value address) {
+    u64 index = object_of(address);
+    return index < program->imports.count ? &program->imports.items[index] : NULL;
+}
+
+Value imported_variable(const Solver *solver, Value address, int size) {
+    const Import *import = import_at(solver->program, address);
+    if (!import) {
         return unknown(FROM_MEMORY);
     }
-    const ImportModel *model = &IMPORT_MODELS[program->imports.items[import].model];
-    if (model->run == model_tells_of_cpu) {
+    const ImportModel *model = &IMPORT_MODELS[import->model];
+    bool may_have_changed = import->is_pointed_into || solver->models.has_set_foreign_flag;
+    if (model->run == model_replies && !may_have_changed) {
+        return ask_variable(solver, object_of(address), offset_in_object(address.bits), size);
+    }
+    if (model->asks) {
         return unknown(FROM_CPU);
     }
     bool may_be_check = model->run == model_foreign && solver->checks.others_may_ask;
     return unknown(may_be_check ? FROM_ELSEWHERE : FROM_MEMORY);
+}
+
+void note_store_to_import(Solver *solver, Value address) {
+    const Import *import = import_at(solver->program, address);
+    solver->models.has_set_foreign_flag |=
+        import && IMPORT_MODELS[import->model].run == model_replies;
 }

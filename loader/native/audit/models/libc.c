@@ -235,5 +235,5 @@ void model_malloc(ImportCall *call) {
     Models *models = &call->solver->models;
     models->allocations++;
     u64 allocation = models->allocations & low_bits(ALLOCATION_BITS);
-    call->result = address_in(SPACE_HEAP, allocation << HEAP_OFFSET_BITS);
+    call->result = address_in(SPACE_HEAP, allocation << OFFSET_BITS);
 }

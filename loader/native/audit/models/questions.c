@@ -48,11 +48,30 @@ Value ask(const Solver *solver, QuestionKind kind, u64 question) {
 
 Value ask_library(const Solver *solver, u64 import, Value argument) {
     u64 of_import = import << IMPORT_SHIFT;
-    if (is_number(argument) && argument.bits < ANY_ARGUMENT &&
+    if (is_number(argument) && argument.bits < FIRST_VARIABLE_BYTE &&
         find_answer(solver, ASK_LIBRARY, of_import | argument.bits)) {
         return ask(solver, ASK_LIBRARY, of_import | argument.bits);
     }
     return ask(solver, ASK_LIBRARY, of_import | ANY_ARGUMENT);
+}
+
+Value ask_variable(const Solver *solver, u64 import, u64 offset, int size) {
+    Value value = unknown(FROM_CPU);
+    for (int index = 0; index < size && offset + (u64)index < MAX_EXPORTED_FLAG_BYTES; index++) {
+        u64 question = import << IMPORT_SHIFT | (FIRST_VARIABLE_BYTE + offset + (u64)index);
+        const Answer *byte = find_answer(solver, ASK_LIBRARY, question);
+        if (byte) {
+            value.bits |= (byte->bits & byte->known & 0xFF) << (8 * index);
+            value.known |= (byte->known & 0xFF) << (8 * index);
+            value.is_answer = true;
+        }
+    }
+    /* The variable's other fields are like any other library's. */
+    if (!value.is_answer) {
+        return unknown(FROM_ELSEWHERE);
+    }
+    value.source = is_known(value) ? FROM_INPUT : FROM_CPU;
+    return value;
 }
 
 /* The question for EAX. An unknown leaf or subleaf gives one that the table does not hold. */

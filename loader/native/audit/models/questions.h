@@ -11,9 +11,11 @@ enum {
     CPUID_ANY_SUBLEAF = 0xFF, /* for a leaf that has no subleaves */
 };
 
-/* For another library's function it packs the index of the import, and the first argument. */
+/* For another library's function it packs the index of the import, and the first argument. For
+ * its variable, the offset of a byte past FIRST_VARIABLE_BYTE takes the argument's place. */
 enum {
     IMPORT_SHIFT = 16,
+    FIRST_VARIABLE_BYTE = 0x8000,
     ANY_ARGUMENT = 0xFFFF
 };
 
@@ -26,6 +28,7 @@ void add_answer(Solver *solver, u64 kind, u64 question, Answer answer);
 Value ask(const Solver *solver, QuestionKind kind, u64 question);
 
 Value ask_library(const Solver *solver, u64 import, Value argument);
+Value ask_variable(const Solver *solver, u64 import, u64 offset, int size);
 
 void run_cpuid(Solver *solver, State *state);
 

@@ -2,6 +2,7 @@
 
 #include "models/questions.h"
 #include "policy/checks.h"
+#include "policy/exported_flags.h"
 #include "policy/relevance.h"
 #include "policy/roots.h"
 #include "solver/fixpoint.h"
@@ -123,6 +124,9 @@ static Value result_for(Solver *solver, u32 function, Value first_argument) {
         return unknown(FROM_INPUT);
     }
     Value result = result_of(solver, after);
+    if (solver->relevance[function].is_export) {
+        add_variables_set_by_call(solver, after);
+    }
     release_state(&solver->states, after);
     return result;
 }
@@ -239,6 +243,7 @@ void survey_answers(Solver *solver) {
     mark_exports(solver);
     run_initialisers(solver);
     enlist_askers(solver);
+    add_variables_set_at_load(solver);
     if (!solver->survey.candidates.count) {
         enlist_readers_of_answers(solver);
     }

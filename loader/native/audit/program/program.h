@@ -45,6 +45,7 @@ typedef struct {
     bool asks; /* its result tells of the CPU */
     bool tells_page_size;
     bool never_returns;
+    bool is_pointed_into; /* by the file's own data, at an offset that is not kept */
 } Import;
 
 #define NO_NODE UINT32_MAX

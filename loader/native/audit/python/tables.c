@@ -131,6 +131,9 @@ static void read_pointers(Program *program, Table table) {
         if (has_target && segment_at(program, row.slot)) {
             PUSH(program->allocator, program->pointers, pointer);
         }
+        if (has_target && pointer.kind == POINTS_TO_IMPORT && !pointer.is_linkage) {
+            program->imports.items[row.target].is_pointed_into = true;
+        }
     }
     PUSH(program->allocator, program->pointers, (Pointer){.slot = UINT64_MAX});
     qsort(program->pointers.items, program->pointers.count, sizeof(Pointer), compare_pointers);

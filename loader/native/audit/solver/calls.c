@@ -183,8 +183,8 @@ bool call(Solver *solver, State *state, Value target, CallSite site) {
         return_from_call(solver, state, page_size_or(solver, unknown(FROM_INPUT)));
         return true;
     }
-    if (target.space == SPACE_IMPORT && target.bits < program->imports.count) {
-        return call_import(solver, state, &program->imports.items[target.bits], site);
+    if (target.space == SPACE_IMPORT && object_of(target) < program->imports.count) {
+        return call_import(solver, state, &program->imports.items[object_of(target)], site);
     }
     if (is_number(target) && program->is_fixed) {
         target.space = SPACE_IMAGE;

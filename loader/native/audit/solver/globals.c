@@ -8,7 +8,7 @@
 static Value value_of_pointer(const Pointer *pointer) {
     switch (pointer->kind) {
     case POINTS_TO_IMPORT:
-        return address_in(SPACE_IMPORT, pointer->target);
+        return address_in(SPACE_IMPORT, pointer->target << OFFSET_BITS);
     case POINTS_BY_RESOLVER:
         return unknown(FROM_CPU);
     default:

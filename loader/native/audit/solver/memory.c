@@ -54,9 +54,9 @@ static void include_frame(Solver *solver, const State *state, u64 address, Value
     }
 }
 
-static Value load_untracked(Solver *solver, State *state, Value address) {
+static Value load_untracked(Solver *solver, State *state, Value address, int size) {
     if (address.space == SPACE_IMPORT) {
-        return imported_variable(solver, address.bits);
+        return imported_variable(solver, address, size);
     }
     /* The system's own place, such as macOS's page of CPU capabilities. */
     if (is_number(address) && address.bits > UINT32_MAX) {
@@ -101,7 +101,7 @@ Value load(Solver *solver, State *state, Value address, int size) {
     Domain *domain = &solver->domain;
     address = as_address(solver->program, address);
     if (!is_tracked(solver->program, address)) {
-        return truncated(domain, load_untracked(solver, state, address), size);
+        return truncated(domain, load_untracked(solver, state, address, size), size);
     }
     int low_size = bytes_left_in_word(address);
     if (size > low_size) {
@@ -133,6 +133,8 @@ static void store_untracked(Solver *solver, State *state, Value address, int siz
     }
     if (address.space == SPACE_STACK_AREA) {
         drop_numbers(state, rest_of_frame(solver, address.bits));
+    } else if (address.space == SPACE_IMPORT) {
+        note_store_to_import(solver, address);
     }
     clobber_pointees(solver, address.points_to, tells_of_cpu(value));
     escape(solver, state, value, level_of_stored_address(solver, address, value));

@@ -4,14 +4,10 @@
 #include "policy/relevance.h"
 #include "solver/globals.h"
 
-static u64 offset_in_object(u64 address) {
-    return address & low_bits(HEAP_OFFSET_BITS);
-}
-
 /* Appends the flags that the path has stored in an allocation. Their keys are their offsets. */
 static void append_flags(Solver *solver, const State *state, Value pointer) {
     u64 first_key = key_of(SPACE_HEAP, pointer.bits - offset_in_object(pointer.bits));
-    KeyRange allocation = {first_key, first_key + ((u64)1 << HEAP_OFFSET_BITS)};
+    KeyRange allocation = {first_key, first_key + ((u64)1 << OFFSET_BITS)};
     for (u32 index = word_position(state, first_key);
          index < state->word_count && in_key_range(allocation, state->words[index].key); index++) {
         const Word *word = &state->words[index];
@@ -78,7 +74,7 @@ static const KeptObject *kept_object_at(const Solver *solver, Value address) {
     if (!is_in_kept_object(address)) {
         return NULL;
     }
-    u64 index = (address.bits - FIRST_KEPT_ADDRESS) >> HEAP_OFFSET_BITS;
+    u64 index = (address.bits - FIRST_KEPT_ADDRESS) >> OFFSET_BITS;
     return index < solver->objects.kept.count ? &solver->objects.kept.items[index] : NULL;
 }
 

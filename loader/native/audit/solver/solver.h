@@ -136,6 +136,7 @@ typedef struct {
     u32 allocations;
     Indices module_steps; /* the Py_mod_exec functions that are yet to run */
     bool is_in_jni_on_load;
+    bool has_set_foreign_flag; /* so what other libraries' variables held is no longer known */
 } Models;
 
 /* policy/checks.c */

@@ -1,0 +1,13 @@
+/* The answers that a survey finds in exported variables. Each byte is a reply to other files. */
+#ifndef CPUGATE_POLICY_EXPORTED_FLAGS_H
+#define CPUGATE_POLICY_EXPORTED_FLAGS_H
+
+#include "solver/solver.h"
+
+/* Once start-up has run, and it is known what that has called. */
+void add_variables_set_at_load(Solver *solver);
+
+/* `after` is the state in which an export has returned. */
+void add_variables_set_by_call(Solver *solver, const State *after);
+
+#endif
