@@ -67,9 +67,9 @@ def install_from_npm(rows: list[Row], folder: Path) -> None:
     output("npm", "install", "--ignore-scripts", "--prefix", folder, *releases(rows, "@"))
 
 
-def unpack_debian(names: list[str], folder: Path) -> None:
+def unpack_debian(names: list[str], folder: Path, *apt_options: str) -> None:
     """With those of their dependencies that this machine lacks. Each gets a record of dpkg's."""
-    plan = output("apt-get", "install", "--simulate", "--no-install-recommends", *names)
+    plan = output("apt-get", "install", "--simulate", *apt_options, *names)
     wanted = [line.split()[1] for line in plan.splitlines() if line.startswith("Inst ")]
     records = folder / "var/lib/dpkg/info"
     records.mkdir(parents=True, exist_ok=True)
@@ -86,20 +86,23 @@ def unpack_debian(names: list[str], folder: Path) -> None:
 
 
 def install_from_debian(rows: list[Row], folder: Path) -> None:
-    unpack_debian([row["package"] for row in rows], folder)
+    unpack_debian([row["package"] for row in rows], folder, "--no-install-recommends")
 
 
 def build_c(rows: list[Row], folder: Path, level: str) -> None:
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-cache-dir"]
     from_source = f"--no-binary={','.join(row['package'] for row in rows)}"
     flags = f"-O2 -march={level}"
-    output(*pip, from_source, "--target", folder, *releases(rows, "=="), CFLAGS=flags)
+    output(
+        *pip, from_source, "--target", folder, *releases(rows, "=="), CFLAGS=flags, CXXFLAGS=flags
+    )
 
 
 def build_rust(rows: list[Row], folder: Path, level: str) -> None:
     """The programs and examples of Debian's crates, each crate's in a folder of its own."""
     sources = folder.with_name("rust-sources")
-    unpack_debian([f"librust-{row['package']}-dev" for row in rows], sources)
+    crates = [f"librust-{row['package']}-dev" for row in rows]
+    unpack_debian(crates, sources, "--install-recommends")  # those are their default features
     registry = sources / "usr/share/cargo/registry"
     for installed in Path("/usr/share/cargo/registry").glob("*"):
         if not (registry / installed.name).exists():

@@ -129,7 +129,7 @@ class _Glibc(_ElfLoader):
             }
             values_of_lib = self._values_of_lib() if "LIB" in text else [""]
             for lib in values_of_lib:
-                yield _substituted(self.tree.from_root(text), {**tokens, "LIB": lib})
+                yield substituted(self.tree.from_root(text), {**tokens, "LIB": lib})
 
     def _values_of_lib(self) -> list[str]:
         """$LIB is the folder that holds libc. If that is unknown, return every usual value."""
@@ -166,10 +166,10 @@ class _Musl(_ElfLoader):
     def _own_path(self, owner: Binary) -> list[str]:
         texts = owner.library.linkage.runpath or owner.library.linkage.rpath
         # musl ignores the whole path if it has any token other than $ORIGIN.
-        if any("$" in _substituted(text, {"ORIGIN": ""}) for text in texts):
+        if any("$" in substituted(text, {"ORIGIN": ""}) for text in texts):
             return []
         tokens = {"ORIGIN": _origin(owner, self.search)}
-        return [_substituted(self.tree.from_root(text), tokens) for text in texts]
+        return [substituted(self.tree.from_root(text), tokens) for text in texts]
 
     def _system_path(self) -> list[str]:
         arch = _MUSL_NAMES.get(self.target.arch, self.target.arch)
@@ -185,7 +185,7 @@ def _musl_folders(path: str) -> list[str]:
     return path.replace("\n", ":").split(":")
 
 
-def _substituted(text: str, tokens: Mapping[str, str]) -> str:
+def substituted(text: str, tokens: Mapping[str, str]) -> str:
     """Replace $NAME and ${NAME} in one pass, since a value may itself hold a dollar sign."""
     start, *after_dollars = text.split("$")
     return start + "".join(_with_token_replaced(part, tokens) for part in after_dollars)

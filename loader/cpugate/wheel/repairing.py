@@ -6,6 +6,7 @@ import posixpath
 import shlex
 from collections.abc import Collection, Iterator
 
+from cpugate.dependencies.search_order import substituted
 from cpugate.formats.library import ELF, Library
 from cpugate.inputs.wheels import installed_path
 from cpugate.wheel.inputs import Input
@@ -42,4 +43,4 @@ def repair_warnings(plainest: Input, choosers: Collection[str]) -> Iterator[str]
 def _searched_folders(path: str, library: Library) -> list[str]:
     origin = posixpath.dirname(path) or "."
     entries = library.linkage.runpath or library.linkage.rpath
-    return [entry.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for entry in entries]
+    return [substituted(entry, {"ORIGIN": origin}) for entry in entries]

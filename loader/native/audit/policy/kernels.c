@@ -133,13 +133,10 @@ static Sides sides_of(Solver *solver, Graph *graph, u32 branch) {
                    deeds_from(solver, graph, block->taken, join)};
 }
 
-static bool differ_in_kernels(Sides sides) {
+bool stands_before_kernel(Solver *solver, Graph *graph, u32 branch) {
+    Sides sides = sides_of(solver, graph, branch);
     return sides.next.takes_kernel || sides.taken.takes_kernel ||
            sides.next.leads_to_use != sides.taken.leads_to_use;
-}
-
-bool stands_before_kernel(Solver *solver, Graph *graph, u32 branch) {
-    return differ_in_kernels(sides_of(solver, graph, branch));
 }
 
 bool only_gives_up_otherwise(Solver *solver, Graph *graph, u32 branch) {
