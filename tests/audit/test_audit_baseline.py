@@ -14,7 +14,11 @@ def baseline(*placed, count=1600, at_load=(), closed=()):
         for index in range(count):
             if index in indices:
                 functions[index] = functions[index].union(traits)
-    return set(find_baseline(grouped(functions), feature_table("x86"), set(at_load), closed))
+    return set(
+        find_baseline(
+            grouped(functions), feature_table("x86"), set(at_load), closed, lambda _: False
+        )
+    )
 
 
 def spread(count, parts, offset=0):

@@ -3,8 +3,12 @@
 import pytest
 
 import cpugate
-from support.audits import WIDE, build, driver, survives
+from support.audits import DRIVER, WIDE, build, driver, survives
 
+# No path knows where an object was allocated, once its address has been through this.
+HIDING = """static volatile long zero;
+#define HIDDEN(object) (void *)((long)(object) ^ zero)
+"""
 PRELUDE = """#include <stdlib.h>
 #define APART __attribute__((noinline, visibility("hidden")))
 struct context { long id; int ready, kind; int fast; void (*code)(void); };
@@ -15,9 +19,8 @@ APART struct context *make(void) {
     made->fast = !!HAS("avx2");
     return made;
 }
-/* The sum hides from every path where the object was allocated. */
 static struct context *volatile kept;
-APART struct context *get(void) { if (!kept) kept = make() + (rand() < 0); return kept; }
+APART struct context *get(void) { if (!kept) kept = HIDDEN(make()); return kept; }
 """
 
 
@@ -27,7 +30,7 @@ def no_cache(monkeypatch):
 
 
 def library(folder, code, *flags, cc="gcc"):
-    return build(folder, WIDE + PRELUDE + code, *flags, cc=cc)
+    return build(folder, WIDE + HIDING + PRELUDE + code, *flags, cc=cc)
 
 
 def verdict(path):
@@ -48,7 +51,7 @@ static struct context *volatile kept;
 APART void make(void) {
     struct context *made = calloc(1, sizeof *made);
     made->features = !!HAS("sse3") | !!HAS("avx2") << 1 | !!HAS(THIRD) << 2;
-    kept = made + (rand() < 0);
+    kept = HIDDEN(made);
 }
 APART struct context *get(void) { if (!kept) make(); return kept; }
 """
@@ -63,7 +66,7 @@ void run(void) { struct context *own = get(); install(own, own->features); own->
 def with_mask(folder, code, bit=2, third="avx", kernels=4, cc="gcc"):
     stores = "".join(f"own->code[{number}] = kernel{number};" for number in range(kernels))
     macros = [f"-DBIT={bit}", f'-DTHIRD="{third}"', f"-DKERNELS={stores}"]
-    return build(folder, WIDE + MASKS + code, *macros, cc=cc)
+    return build(folder, WIDE + HIDING + MASKS + code, *macros, cc=cc)
 
 
 @pytest.mark.parametrize("cc", ["gcc", "clang-19"])
@@ -284,20 +287,33 @@ def test_a_flag_is_worked_out_in_the_object_that_a_variable_points_to(tmp_path, 
 CHANGES = {
     "is set": "cpu->fast = 1;",
     "is set by the caller": "cpu->fast = on;",
+    "is filled": "memset(cpu, 1, on / 16);",
+    "is parsed": 'sscanf("1", "%d", &cpu->fast);',
+    "is an element": "((int *)cpu)[on / 80] = 1;",
     "is in another object": "cpu = malloc(sizeof *cpu); cpu->fast = on;",
     "has another check": 'cpu = malloc(sizeof *cpu); cpu->fast = !!HAS("avx");',
 }
+HEADERS = "#include <stdio.h>\n#include <string.h>\n"
+# Both exports are called, but no code in the file shows that.
+CALLS_BOTH = DRIVER.replace(
+    "if (run)", 'void (*change)(int) = dlsym(library, "change"); change(256); if (run)'
+)
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_flag_that_a_call_changes_is_no_longer_known(tmp_path, change):
-    code = f"""{AT_LOAD} void change(void *data, int on) {{ {CHANGES[change]} }}
-        void work(void) {{ {DISPATCH} }}
-        static void (*volatile steps[])() = {{change, work}};
-        void run(void) {{ steps[0](0, 1); steps[1](); }}"""
+def test_a_flag_that_another_export_changes_is_no_longer_known(tmp_path, change):
+    code = f"""{HEADERS}{AT_LOAD} void change(int on) {{ {CHANGES[change]} }}
+        void run(void) {{ {DISPATCH} }}"""
     path = with_object(tmp_path, code, "avx2")
-    assert not survives("SandyBridge", driver("gcc"), path)
+    caller = build(tmp_path, CALLS_BOTH, "-ldl", name="caller", shared=False)
+    assert not survives("SandyBridge", caller, path)
     assert cpugate.scan(path, target="sandybridge", strict=True).exit_code != 0
+
+
+def test_a_flag_that_the_system_overwrites_is_not_kept(tmp_path):
+    code = f"""{HEADERS} __attribute__((constructor)) static void start(void) {{
+        detect(); sscanf("0", "%d", &cpu->fast); }} void run(void) {{ {DISPATCH} }}"""
+    assert verdict(with_object(tmp_path, code, "avx")).status == "compatible"
 
 
 def test_only_the_flags_of_an_object_are_kept(tmp_path):
@@ -316,7 +332,6 @@ void remember(char *flags, int at) { flags[at] = !!HAS("avx2"); }
 """
 THREAD = "pthread_t thread; pthread_create(&thread, 0, work, DATA); pthread_join(thread, 0);"
 CALLED_BY_THE_SYSTEM = {
-    "qsort": UNGUARDED["as a callback"],
     "a thread": "static void *work(void *data) { wide(); return 0; }"
     + f"void run(void) {{ {THREAD.replace('DATA', '0')} }}",
     "OpenMP": 'void run(void) { _Pragma("omp parallel num_threads(2)") wide(); }',
@@ -338,6 +353,9 @@ TOLD_BY_THE_CALLER = {
     + IF_FAST.replace("FAST", "*(int *)data")
     + '} void run(void) { int fast = !!HAS("avx2");'
     + f"{THREAD.replace('DATA', '&fast')} }}",
+    "a thread's result": """static void *work(void *data) { return (void *)(long)!!HAS("avx2"); }
+        void run(void) { void *fast; pthread_t thread; pthread_create(&thread, 0, work, 0);
+            pthread_join(thread, &fast); if (fast) wide(); }""",
     "OpenMP": """void run(void) { int fast = !!HAS("avx2");
         _Pragma("omp parallel num_threads(2)") if (fast) wide(); }""",
     "another library": f"""static int order(const void *left, const void *right, void *data) {{
@@ -350,6 +368,22 @@ TOLD_BY_THE_CALLER = {
 def test_an_answer_may_be_handed_to_a_callback(tmp_path, form):
     code = "#include <pthread.h>\n#include <stdlib.h>\n" + WIDE + TOLD_BY_THE_CALLER[form]
     assert verdict(build(tmp_path, code, "-fopenmp", "-D_GNU_SOURCE")).status == "compatible"
+
+
+def test_what_a_thread_stores_is_not_yet_there_when_it_is_started(tmp_path):
+    code = """#include <pthread.h>
+    #include <unistd.h>
+    static volatile int done;
+    static void *work(void *data) { sleep(9); done = 1; return 0; }
+    void run(void) { pthread_t thread; pthread_create(&thread, 0, work, 0);
+        if (HAS("avx")) while (!done) wide(); }"""
+    assert verdict(build(tmp_path, WIDE + code)).certainty == "reached"
+
+
+def test_a_checked_call_of_a_pointer_excuses_nothing_if_no_kernel_is_behind_one(tmp_path):
+    code = """void report(void (**log)(void)) { if (HAS("avx2")) (*log)(); }
+    void run(int *counts) { if (counts[0]) return; wide(); }"""
+    assert verdict(build(tmp_path, WIDE + code)).certainty == "reached"
 
 
 def test_a_default_may_be_cleared_by_a_large_setter(tmp_path):

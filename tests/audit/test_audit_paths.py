@@ -61,12 +61,28 @@ def test_sse_behind_pointers_is_no_kernel_in_functions_of_under_30_percent_vecto
         for number in range(40)
     )
     stores = "".join(f"slots[{number}] = step{number};" for number in range(40))
-    code = f"""int rand(void); {WIDE}{LEAK}{steps}
+    code = f"""int rand(void); {WIDE}{LEAK.replace("sse3", "avx2")}{steps}
     void kernel_avx2(void) {{ wide(); }}
     void run(void (*volatile *slots)(void)) {{ {stores} slots[0](); }}"""
     path = build(tmp_path, code, "-fno-toplevel-reorder", "-fno-align-functions")
     assert not survives("kvm64", driver("gcc"), path)
     assert verdict(path, "kvm64").certainty == expected
+
+
+def test_scalar_clones_for_sse_may_be_picked_by_a_flag_in_the_heap(tmp_path):
+    clones = "".join(
+        f"""__attribute__((target("sse4.1"))) static long fast{number}(double x) {{
+            return rand() + rand() + rand() + (long)__builtin_floor(x * {number + 2}); }}
+        static long plain{number}(double x) {{ return {number}; }}
+        long step{number}(char *flags) {{
+            static long (*const both[])(double) = {{plain{number}, fast{number}}};
+            return both[(int)*flags](rand()); }}"""
+        for number in range(24)
+    )
+    code = f"""int rand(void); {WIDE}{clones} void kernel_avx2(void) {{ wide(); }}
+    void run(char *flags, int at) {{ flags[at / 999] = !!HAS("sse4.1"); step3(flags); }}"""
+    path = build(tmp_path, code, "-fno-toplevel-reorder", "-ffast-math")
+    assert certainty(path, "kvm64") == "presumed-guarded"
 
 
 @pytest.mark.parametrize(("padding", "expected"), [(8, "reached"), (40, "presumed-guarded")])

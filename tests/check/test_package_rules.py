@@ -190,14 +190,44 @@ def test_a_variable_that_a_call_fills_may_be_read_before_it(tmp_path, body, runs
         "void run(void) { if (flags.threads) wide(); }",
         "void run(void) { flags.sse3 = 0; rand(); if (flags.sse3) wide(); }",
         "void off(void); void run(void) { off(); if (flags.sse3) wide(); }",
+        "void limit(struct flags *); void run(void) { limit(&flags); if (flags.sse3) wide(); }",
         "static char *volatile flag = &flags.avx2; void run(void) { if (*flag) wide(); }",
     ],
 )
 def test_a_variable_whose_value_is_in_doubt_is_no_cause_for_a_refusal(tmp_path, code):
-    more = "void off(void) { flags.sse3 = 0; }" if "off" in code else ""
+    more = "void limit(struct flags *own) { own->sse3 = 0; }"
+    if "off" in code:
+        more = "void off(void) { flags.sse3 = 0; }"
     user = user_of_flags(tmp_path, "int rand(void);" + code, more=more)
     assert runs_on_nehalem(user)
     assert outcome(user) == PRESUMED
+
+
+@pytest.mark.parametrize(
+    ("forcing", "more"),
+    [
+        ("flags.avx2 = 1; rand();", ""),
+        ("force();", "void force(void) { flags.avx2 = 1; }"),
+        ("force(10);", "void force(long at) { ((char *)&flags)[at] = 1; }"),
+        ("force(&flags);", "void force(struct flags *own) { own->avx2 = 1; }"),
+    ],
+)
+def test_a_variable_that_may_be_forced_on_closes_no_way(tmp_path, forcing, more):
+    code = f"int rand(); void force(); void run(void) {{ {forcing} if (flags.avx2) wide(); }}"
+    user = user_of_flags(tmp_path, code, more=more)
+    assert not runs_on_nehalem(user)
+    assert outcome(user) == PRESUMED
+
+
+def test_a_flag_may_be_a_whole_int_or_be_read_as_an_element(tmp_path):
+    code = f"""volatile int has[2]; {CONSTRUCTOR} void detect(void) {{
+        __builtin_cpu_init(); has[0] = has[1] = !!__builtin_cpu_supports("avx2"); }}"""
+    linked = library(tmp_path, "libask.so", code)
+    for index, expected in (("1", SAFE), ("at / 256", PRESUMED)):
+        code = f"extern int has[]; void run(void *data, int at) {{ if (has[{index}]) wide(); }}"
+        user = library(tmp_path, "libuser.so", WIDE + code, linked)
+        assert runs_on_nehalem(user)
+        assert outcome(user)[:2] == expected[:2]
 
 
 HARMLESS_ASKING = {

@@ -62,6 +62,9 @@ IMPORT_SHIFT: Final[int]
 FIRST_VARIABLE_BYTE: Final[int]
 ANY_ARGUMENT: Final[int]
 
+# policy/survey.h
+NO_OFFSET: Final[int]
+
 # policy/roots.h
 ROOT_RESOLVER: Final[int]
 ROOT_INITIALISER: Final[int]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import NamedTuple
 
 from cpugate.audit._engine import (
@@ -34,6 +34,7 @@ _RUN_OF_AVX = re.compile(b"\1(?:\0{0,%d}+\1)*+" % (2 * BASELINE_VARIANT_DISTANCE
 _REST_OF_V3 = ("avx2", "fma", "f16c", "bmi1", "abm", "movbe")
 _AFTER_SSE4_1 = ("sse4_2", "popcnt")
 _SCATTERED = ("ssse3", "sse4_1")
+_PICK_SSE_KERNELS = ("sse4_2", "popcnt")  # with their prerequisites
 _SSE = ("sse3", "ssse3", "sse4_1", "sse4_2")
 
 
@@ -74,11 +75,16 @@ def _with_neighbours_of_avx(functions: Sequence[frozenset[str]]) -> list[frozens
 
 
 def find_baseline(
-    groups: list[Group], table: FeatureTable, at_load: Set[str], closed: list[Group]
+    groups: list[Group],
+    table: FeatureTable,
+    at_load: Set[str],
+    closed: list[Group],
+    keeps_flag_for: Callable[[Iterable[str]], bool],
 ) -> dict[str, Share]:
     """What the file's ordinary code uses throughout. `at_load` is what its start-up uses.
 
     `closed` are the functions behind a check that was worked out, which `groups` leave out.
+    `keeps_flag_for` says whether the file keeps in the heap if the CPU has some features.
     """
     ordinary = _lacking(groups, ARITHMETIC)
     used = table.rows.keys() & frozenset().union(*(group.traits for group in groups))
@@ -112,8 +118,9 @@ def find_baseline(
             # These are behind a check, so whatever else they use proves nothing.
             ordinary = _lacking(ordinary, name)
 
-    if "avx" not in found:
-        found = _in_scalar_code(groups) | found
+    scattered = {} if "avx" in found else _in_scalar_code(groups)
+    if scattered and not keeps_flag_for(_PICK_SSE_KERNELS):
+        found = scattered | found
     likely = _likely_baseline(used, table.with_prerequisites([*found, *at_load]))
     outside_kernels = groups if "avx" in found else _lacking(groups, "avx")
     for name in likely.intersection(names) - found.keys():

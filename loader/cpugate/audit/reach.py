@@ -97,7 +97,10 @@ class Audit:
             for use in evaluation.uses
             if use.at_load and use.level == Level.INDIRECT and use.root[0] in _MODULE_ROOTS
         }
-        return find_baseline(grouped(kept), self.table, at_load, self._closed_groups())
+        closed = self._closed_groups()
+        return find_baseline(
+            grouped(kept), self.table, at_load, closed, self._surveys.keeps_flag_for
+        )
 
     def _closed_groups(self) -> list[Group]:
         """The functions that a check closes on the plainest CPU."""

@@ -6,12 +6,12 @@ between CPUs is an answer, so each survey is held against those of a plain and o
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from cpugate.audit._engine import ANY_ARGUMENT, FIRST_VARIABLE_BYTE, MIN_FEATURES_OF_MASK
+from cpugate.audit._engine import ANY_ARGUMENT, FIRST_VARIABLE_BYTE, MIN_FEATURES_OF_MASK, NO_OFFSET
 from cpugate.audit.answers import Cpu, answers
 from cpugate.audit.columns import table
 from cpugate.audit.program import Program
@@ -47,7 +47,9 @@ class Surveys:
     def field_table(self, cpu: Cpu) -> bytes:
         """As the engine takes it."""
         surveys = self._with_extremes(cpu)
-        stores = set[_Store]().union(*(survey.stores for survey in surveys))
+        stores = {
+            store for survey in surveys for store in survey.stores if store.offset != NO_OFFSET
+        }
         of_flags = [store for store in stores if _is_of_flag(store, surveys)]
         flags = {offset for store in of_flags for offset in _offsets(store)}
         values = _bytes_left_by(
@@ -58,6 +60,13 @@ class Surveys:
             bits, known = values.get(offset, (0, 0))
             rows += (offset, bits, known, offset in flags)
         return table(rows)
+
+    def keeps_flag_for(self, features: Iterable[str]) -> bool:
+        """Whether something in the heap tells a CPU with these features from the plainest."""
+        more = feature_table(self._plainest.isa).with_prerequisites(features)
+        more |= self._plainest.features
+        better = replace(self._plainest, features=more, reported=more)
+        return self._survey(better).stores != self._survey(self._plainest).stores
 
     def replies(self, cpu: Cpu) -> tuple[Reply, ...]:
         return tuple(sorted(self._replies(cpu)))
@@ -70,9 +79,7 @@ class Surveys:
         exports = self._program.image.exports
         for address, name in exports.named(exports.at(telling)) if telling else ():
             for (export, argument), result in own.items():
-                # A variable's other bytes may be anything that was set beside the flags.
-                is_telling = argument not in _VARIABLE_BYTES or (export, argument) in differing
-                if export == address and is_telling:
+                if export == address:
                     yield name, argument, *result
 
     def _with_extremes(self, cpu: Cpu) -> list[_Survey]:

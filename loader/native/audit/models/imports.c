@@ -4,6 +4,7 @@
 #include "models/questions.h"
 #include "models/runtimes.h"
 #include "policy/checks.h"
+#include "solver/globals.h"
 #include "solver/memory.h"
 
 void escape_arguments(ImportCall *call, int level) {
@@ -103,8 +104,8 @@ const ImportModel IMPORT_MODELS[] = {
     {.name = "guard_acquire", .run = model_guard_acquire},
     {.name = "atexit", .run = model_atexit},
     {.name = "pthread_create", .run = model_pthread_create},
+    {.name = "pthread_join", .run = model_pthread_join},
     {.name = "openmp_region", .run = model_openmp_region},
-    {.name = "sort", .run = model_sort},
     {.name = "signal", .run = model_signal},
     {.name = "setjmp", .run = model_setjmp},
     {.name = "memset", .run = model_memset},
@@ -155,7 +156,7 @@ static const Import *import_at(const Program *program, Value address) {
     return index < program->imports.count ? &program->imports.items[index] : NULL;
 }
 
-Value imported_variable(const Solver *solver, Value address, int size) {
+Value imported_variable(Solver *solver, Value address, int size) {
     const Import *import = import_at(solver->program, address);
     if (!import) {
         return unknown(FROM_MEMORY);
@@ -163,6 +164,7 @@ Value imported_variable(const Solver *solver, Value address, int size) {
     const ImportModel *model = &IMPORT_MODELS[import->model];
     bool may_have_changed = import->is_pointed_into || solver->models.has_set_foreign_flag;
     if (model->run == model_replies && !may_have_changed) {
+        add_reader(solver, &solver->models.foreign_flag_readers);
         return ask_variable(solver, object_of(address), offset_in_object(address.bits), size);
     }
     if (model->asks) {
@@ -172,8 +174,11 @@ Value imported_variable(const Solver *solver, Value address, int size) {
     return unknown(may_be_check ? FROM_ELSEWHERE : FROM_MEMORY);
 }
 
-void note_store_to_import(Solver *solver, Value address) {
+void lose_track_of_import(Solver *solver, Value address) {
     const Import *import = import_at(solver->program, address);
-    solver->models.has_set_foreign_flag |=
-        import && IMPORT_MODELS[import->model].run == model_replies;
+    if (import && IMPORT_MODELS[import->model].run == model_replies) {
+        note_leak(solver); /* the address may as well be read through */
+        solver->models.has_set_foreign_flag = true;
+        wake_readers(solver, &solver->models.foreign_flag_readers);
+    }
 }

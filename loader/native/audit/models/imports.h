@@ -34,8 +34,9 @@ Import import_with_model(u8 model);
 bool call_import(Solver *solver, State *state, const Import *import, CallSite site);
 
 /* What a load through an import gives, when it is another library's variable. */
-Value imported_variable(const Solver *solver, Value address, int size);
-void note_store_to_import(Solver *solver, Value address);
+Value imported_variable(Solver *solver, Value address, int size);
+/* A path stores to such a variable, or its address goes where it is not followed. */
+void lose_track_of_import(Solver *solver, Value address);
 
 /* The rest is for models. */
 

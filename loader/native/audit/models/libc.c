@@ -126,17 +126,18 @@ void model_atexit(ImportCall *call) {
     call->result = number(0);
 }
 
-/* A thread's function is taken to run at once. The caller goes on even if that never returns. */
-static void run_thread(ImportCall *import_call, int function_index) {
-    Solver *solver = import_call->solver;
-    Value function = call_argument(import_call, function_index);
-    Value data = call_argument(import_call, function_index + 1);
-    for (int index = 0; index < function_index; index++) {
-        escape(solver, import_call->state, call_argument(import_call, index), LEVEL_INDIRECT);
+/* A thread's function is called with its data, whatever else the heap holds. */
+static void run_thread(ImportCall *call, int function_index) {
+    Solver *solver = call->solver;
+    Value function = call_argument(call, function_index);
+    Value data = call_argument(call, function_index + 1);
+    escape_arguments(call, LEVEL_INDIRECT);
+    u32 node = function_at(solver->program, function);
+    if (node != NO_NODE) {
+        set_arguments_to_input(solver, call->state);
+        set_argument(solver, call->state, 0, data);
+        call_separately(solver, call->state, node);
     }
-    set_arguments_to_input(solver, import_call->state);
-    set_argument(solver, import_call->state, 0, data);
-    call(solver, import_call->state, function, CALL_IN_BLOCK);
 }
 
 /* pthread_create(thread, attributes, function, data) */
@@ -144,15 +145,19 @@ void model_pthread_create(ImportCall *call) {
     run_thread(call, 2);
 }
 
+/* pthread_join(thread, where its result goes). That may be an answer, which has then leaked. */
+void model_pthread_join(ImportCall *call) {
+    Value result = call_argument(call, 1);
+    if (result.space == SPACE_STACK) {
+        overwrite(call->solver, call->state, result, 8, FROM_MEMORY);
+    } else {
+        escape(call->solver, call->state, result, LEVEL_INDIRECT);
+    }
+}
+
 /* GOMP_parallel(function, data, ...) */
 void model_openmp_region(ImportCall *call) {
     run_thread(call, 0);
-}
-
-/* qsort(items, count, size, compare). It asks nothing in the heap whether it may compare. */
-void model_sort(ImportCall *call) {
-    escape(call->solver, call->state, call_argument(call, 3), LEVEL_REACHED);
-    escape_arguments(call, LEVEL_INDIRECT);
 }
 
 /* signal(number, handler), or sigaction(number, new action, old action) */

@@ -325,18 +325,11 @@ int level_of_stored_address(const Solver *solver, Value place, Value address) {
     return is_used ? LEVEL_REACHED : LEVEL_INDIRECT;
 }
 
-/* The function that an argument points to, or NO_NODE. */
-static u32 function_in_argument(const Solver *solver, const State *state, int index) {
-    Value value = argument(solver, state, index);
-    u32 node = value.space == SPACE_IMAGE ? node_starting_at(solver->program, value.bits) : NO_NODE;
-    return node != NO_NODE && is_function(solver->program, node) ? node : NO_NODE;
-}
-
 int level_of_foreign_arguments(const Solver *solver, const State *state) {
     bool has_kernel = false;
     bool has_plain = false;
     for (int index = 0; index < solver->convention->argument_count; index++) {
-        u32 node = function_in_argument(solver, state, index);
+        u32 node = function_at(solver->program, argument(solver, state, index));
         if (node != NO_NODE) {
             has_kernel |= has_lacking(solver, node);
             has_plain |= !solver->relevance[node].leads_to_use;
@@ -346,9 +339,21 @@ int level_of_foreign_arguments(const Solver *solver, const State *state) {
 }
 
 /* `if (has_avx2) object->kernel();` guards a pointer that may have been stored on any CPU. */
-void note_guarded_transfer(Solver *solver, Value target) {
-    if (!is_known(target) && !target.points_to) {
+static void note_leak_to_pointer(Solver *solver) {
+    if (solver->checks.guards_pointer && solver->checks.has_lost_kernel) {
         note_leak(solver);
+    }
+}
+
+void note_guarded_transfer(Solver *solver, Value target) {
+    solver->checks.guards_pointer |= !is_known(target) && !target.points_to;
+    note_leak_to_pointer(solver);
+}
+
+void note_escaped_function(Solver *solver, u32 function, int level) {
+    if (level == LEVEL_INDIRECT && solver->relevance[function].leads_to_use) {
+        solver->checks.has_lost_kernel = true;
+        note_leak_to_pointer(solver);
     }
 }
 
@@ -359,7 +364,7 @@ void note_foreign_arguments(Solver *solver, const State *state) {
     bool has_way_to_use = false;
     bool has_answer = false;
     for (int index = 0; index < solver->convention->argument_count; index++) {
-        u32 node = function_in_argument(solver, state, index);
+        u32 node = function_at(solver->program, argument(solver, state, index));
         Value value = argument(solver, state, index);
         has_way_to_use |= node != NO_NODE && solver->relevance[node].leads_to_use;
         has_answer |= node == NO_NODE && tells_of_cpu(value) && !(value.hints & HINT_STALE);

@@ -96,6 +96,8 @@ static inline void note_leak(Solver *solver) {
 
 /* A check may keep a path from a call of, or a jump to, this target. */
 void note_guarded_transfer(Solver *solver, Value target);
+/* Code that is not followed may call this function, as surely as the level says. */
+void note_escaped_function(Solver *solver, u32 function, int level);
 /* Another library that is given a function may call it with the other arguments. */
 void note_foreign_arguments(Solver *solver, const State *state);
 /* A callee that is not inlined is given these arguments. */

@@ -29,11 +29,11 @@ static bool is_set_only_at_load(const Solver *solver, u32 variable) {
     return true;
 }
 
-static void add_replies_of_word(Solver *solver, const Word *word, bool is_at_load) {
+/* `bytes` has a bit for each that is to be a reply. */
+static void add_replies(Solver *solver, const Word *word, int bytes, bool is_at_load) {
     for (int byte = 0; byte < 8; byte++) {
         u64 address = address_of_key(word->key) + (u64)byte;
-        u32 variable =
-            has_bit(word->answers, byte) ? exported_variable_at(solver, address) : NO_NODE;
+        u32 variable = has_bit((u64)bytes, byte) ? exported_variable_at(solver, address) : NO_NODE;
         if (variable == NO_NODE) {
             continue;
         }
@@ -42,7 +42,7 @@ static void add_replies_of_word(Solver *solver, const Word *word, bool is_at_loa
         Reply reply = {
             .export = start,
             .argument = FIRST_VARIABLE_BYTE + (address - start),
-            .answer = {value.bits, value.known & 0xFF},
+            .answer = {value.bits, value.is_answer ? value.known & 0xFF : 0},
             .is_sure = is_at_load && is_set_only_at_load(solver, variable) &&
                        is_set_only_at_load(solver, node_at(solver->program, address)),
         };
@@ -50,24 +50,45 @@ static void add_replies_of_word(Solver *solver, const Word *word, bool is_at_loa
     }
 }
 
-/* Another file may read the variable before it makes this call, or afterwards. */
-static void add_replies_of_store(Solver *solver, Word stored) {
-    if (space_of_key(stored.key) == SPACE_IMAGE && (stored.answers & stored.written)) {
-        Word before = global_word(solver, address_of_key(stored.key));
-        join_words(&solver->domain, &stored, &before, FROM_CPU, false);
-        stored.answers &= stored.written;
-        add_replies_of_word(solver, &stored, false);
-    }
-}
-
 void add_variables_set_at_load(Solver *solver) {
     for (size_t index = 0; index < solver->globals.words.count; index++) {
-        add_replies_of_word(solver, &solver->globals.words.items[index].now, true);
+        const Word *word = &solver->globals.words.items[index].now;
+        add_replies(solver, word, word->answers, true);
     }
 }
 
+/* Another file may read the variable before this call is made, or afterwards. */
 void add_variables_set_by_call(Solver *solver, const State *after) {
     for (u32 index = 0; index < after->word_count; index++) {
-        add_replies_of_store(solver, after->words[index]);
+        Word either = after->words[index];
+        if (space_of_key(either.key) != SPACE_IMAGE) {
+            continue;
+        }
+        Word before = global_word(solver, address_of_key(either.key));
+        join_words(&solver->domain, &either, &before, FROM_CPU, false);
+        add_replies(solver, &either, after->words[index].written, false);
+    }
+}
+
+static bool has_unseen_writer(const Solver *solver, const Reply *reply) {
+    u32 variable = node_at(solver->program, reply->export);
+    u32 field = node_at(solver->program, reply->export + (reply->argument - FIRST_VARIABLE_BYTE));
+    Edges edges = edges_to(solver->program, field);
+    for (u32 index = 0; index < edges.count; index++) {
+        Edge edge = edges.items[index];
+        if (edge.kind == EDGE_STORE && !solver->nodes[edge.node].runs.is_evaluated) {
+            return true;
+        }
+    }
+    return solver->nodes[variable].variable.will_be_clobbered;
+}
+
+void forget_variables_of_unseen_writers(Solver *solver) {
+    for (size_t index = 0; index < solver->survey.replies.count; index++) {
+        Reply *reply = &solver->survey.replies.items[index];
+        if (reply->argument >= FIRST_VARIABLE_BYTE && reply->argument != ANY_ARGUMENT &&
+            has_unseen_writer(solver, reply)) {
+            reply->answer = (Answer){0, 0};
+        }
     }
 }

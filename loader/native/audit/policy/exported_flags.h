@@ -7,7 +7,10 @@
 /* Once start-up has run, and it is known what that has called. */
 void add_variables_set_at_load(Solver *solver);
 
-/* `after` is the state in which an export has returned. */
+/* `after` is the state in which a function has returned. */
 void add_variables_set_by_call(Solver *solver, const State *after);
+
+/* At the end: nothing is known of what a store that was not followed may have changed. */
+void forget_variables_of_unseen_writers(Solver *solver);
 
 #endif

@@ -48,11 +48,10 @@ static bool was_surveyed(const Solver *solver, u32 offset, int size, Value store
 
 void store_answer_in_field(Solver *solver, Value address, int size, Value answer) {
     u32 offset;
-    if (!find_offset(address, &offset)) {
-        note_leak(solver);
-    } else if (solver->survey.is_running) {
-        note_surveyed_store(solver, address, size, answer);
-    } else if (!was_surveyed(solver, offset, size, answer)) {
+    bool is_field = find_offset(address, &offset);
+    if (solver->survey.is_running) {
+        note_surveyed_store(solver, address, is_field ? offset : NO_OFFSET, size, answer);
+    } else if (!is_field || !was_surveyed(solver, offset, size, answer)) {
         note_leak(solver);
     }
 }

@@ -7,14 +7,15 @@
 #include "policy/roots.h"
 #include "solver/fixpoint.h"
 
-void note_surveyed_store(Solver *solver, Value field, int size, Value answer) {
+void note_surveyed_store(Solver *solver, Value field, u32 offset, int size, Value answer) {
     Survey *survey = &solver->survey;
-    bool is_through_argument = field.space == SPACE_FIELD && field.source == FROM_INPUT;
+    bool is_through_argument =
+        offset != NO_OFFSET && field.space == SPACE_FIELD && field.source == FROM_INPUT;
     survey->has_filled_argument |= is_through_argument;
     if (is_through_argument && survey->has_only_direct_callers) {
         return; /* they show whether it is an object on the heap */
     }
-    FieldStore store = {current_frame(solver)->node, (u32)field.bits, (u8)size, {0, 0}};
+    FieldStore store = {current_frame(solver)->node, offset, (u8)size, {0, 0}};
     /* What the field holds in place of a store that a check has skipped is not known. */
     if (answer.space == SPACE_NUMBER && !solver->taken_side) {
         store.answer = (Answer){answer.bits, answer.known & low_bits(8 * size)};
@@ -124,7 +125,7 @@ static Value result_for(Solver *solver, u32 function, Value first_argument) {
         return unknown(FROM_INPUT);
     }
     Value result = result_of(solver, after);
-    if (solver->relevance[function].is_export) {
+    if (!solver->nodes[function].surveying.has_run_at_load) {
         add_variables_set_by_call(solver, after);
     }
     release_state(&solver->states, after);
@@ -251,4 +252,5 @@ void survey_answers(Solver *solver) {
     for (int round = 0; round < SURVEY_ROUNDS && done < solver->survey.candidates.count; round++) {
         done = survey_round(solver, done);
     }
+    forget_variables_of_unseen_writers(solver);
 }

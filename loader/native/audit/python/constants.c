@@ -3,6 +3,7 @@
 #include "models/imports.h"
 #include "models/questions.h"
 #include "policy/roots.h"
+#include "policy/survey.h"
 #include "python/elf_tables.h"
 #include "python/results.h"
 #include "python/tables.h"
@@ -65,6 +66,8 @@ static const Constant CONSTANTS[] = {
     CONSTANT(IMPORT_SHIFT),
     CONSTANT(FIRST_VARIABLE_BYTE),
     CONSTANT(ANY_ARGUMENT),
+    /* policy/survey.h */
+    CONSTANT(NO_OFFSET),
     /* policy/roots.h */
     CONSTANT(ROOT_RESOLVER),
     CONSTANT(ROOT_INITIALISER),

@@ -68,6 +68,8 @@ static bool call_inline(Solver *solver, State *state, u32 node, CallSite site) {
 static void escape_if_in_image(Solver *solver, State *state, Value value, int level) {
     if (may_point_into_image(value)) {
         escape(solver, state, value, level_of_possible_leftover(state, level));
+    } else {
+        lose_track_of(solver, state, value);
     }
 }
 
@@ -104,7 +106,7 @@ static void escape_stack(Solver *solver, State *state) {
     }
 }
 
-static void call_separately(Solver *solver, State *state, u32 node) {
+void call_separately(Solver *solver, State *state, u32 node) {
     const NodeFacts *callee = &solver->nodes[node];
     note_unseen_caller(solver, node);
     note_separate_arguments(solver, state, node);

@@ -17,4 +17,7 @@ bool call(Solver *solver, State *state, Value target, CallSite site);
 /* What any callee does to the registers. */
 void return_from_call(Solver *solver, State *state, Value result);
 
+/* Requests a function with the arguments in this state, which then has returned from it. */
+void call_separately(Solver *solver, State *state, u32 node);
+
 #endif

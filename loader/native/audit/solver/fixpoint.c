@@ -73,7 +73,11 @@ static void follow_function(Solver *solver, u32 node) {
     }
     Value result = result_of(solver, after);
     note_result(solver, node, result);
-    escape(solver, after, result, level_of_possible_leftover(after, LEVEL_INDIRECT));
+    /* An export's result may well be left over. If it is not, its user's changes are settings. */
+    bool is_in_flags = result.space == SPACE_HEAP || result.space == SPACE_IMPORT;
+    if (!is_in_flags || solver->nodes[node].checking.has_unseen_caller) {
+        escape(solver, after, result, level_of_possible_leftover(after, LEVEL_INDIRECT));
+    }
     finish(solver, after, store_global_later);
 }
 

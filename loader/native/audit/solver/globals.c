@@ -59,6 +59,10 @@ static void add_to_list(Solver *solver, u32 *list, u32 item) {
     }
 }
 
+void add_reader(Solver *solver, u32 *readers) {
+    add_to_list(solver, readers, solver->globals.reader);
+}
+
 Value load_global(Solver *solver, u64 address, int size) {
     const Program *program = solver->program;
     u32 node = node_at(program, address);
@@ -72,7 +76,7 @@ Value load_global(Solver *solver, u64 address, int size) {
     }
 
     NodeFacts *facts = &solver->nodes[node];
-    add_to_list(solver, &facts->variable.readers, solver->globals.reader);
+    add_reader(solver, &facts->variable.readers);
     facts->variable.last_read = solver->last_fork;
     note_surveyed_read(solver, node);
     value.is_answer |= facts->checking.is_probed;
@@ -87,15 +91,14 @@ Value load_global(Solver *solver, u64 address, int size) {
     return truncated(&solver->domain, value, size);
 }
 
-static void wake_readers(Solver *solver, u32 node) {
-    Variable *variable = &solver->nodes[node].variable;
-    for (u32 link = variable->readers; link; link = solver->links.items[link].next) {
+void wake_readers(Solver *solver, u32 *readers) {
+    for (u32 link = *readers; link; link = solver->links.items[link].next) {
         u32 reader = solver->links.items[link].item;
         if (reader != NO_NODE) {
             request_again(solver, reader);
         }
     }
-    variable->readers = 0;
+    *readers = 0;
 }
 
 static bool byte_differs(const Word *left, const Word *right, int byte) {
@@ -130,7 +133,7 @@ static void set_global(Solver *solver, u32 index, Word word) {
             continue;
         }
         last_node = node;
-        wake_readers(solver, node);
+        wake_readers(solver, &solver->nodes[node].variable.readers);
         if (tells_of_cpu(read_bytes(&word, byte, 1))) {
             note_answer_in_global(solver, node);
         }
@@ -225,7 +228,7 @@ bool apply_pending_stores(Solver *solver) {
     while (globals->pending_clobbers.count) {
         u32 node = pop_index(&globals->pending_clobbers);
         solver->nodes[node].variable.is_clobbered = true;
-        wake_readers(solver, node);
+        wake_readers(solver, &solver->nodes[node].variable.readers);
     }
     return has_any;
 }

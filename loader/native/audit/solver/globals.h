@@ -17,6 +17,10 @@ Word global_word(Solver *solver, u64 address);
 /* The bytes must lie within one word. */
 Value load_global(Solver *solver, u64 address, int size);
 
+/* A list of the functions to evaluate again when something changes; the current one joins it. */
+void add_reader(Solver *solver, u32 *readers);
+void wake_readers(Solver *solver, u32 *readers);
+
 /* Each stores the bytes of a word of the image that are marked as written. */
 void store_global_now(Solver *solver, const Word *word);
 void store_global_later(Solver *solver, const Word *word);

@@ -134,7 +134,7 @@ static void store_untracked(Solver *solver, State *state, Value address, int siz
     if (address.space == SPACE_STACK_AREA) {
         drop_numbers(state, rest_of_frame(solver, address.bits));
     } else if (address.space == SPACE_IMPORT) {
-        note_store_to_import(solver, address);
+        lose_track_of_import(solver, address);
     }
     clobber_pointees(solver, address.points_to, tells_of_cpu(value));
     escape(solver, state, value, level_of_stored_address(solver, address, value));
@@ -235,6 +235,7 @@ void overwrite(Solver *solver, State *state, Value address, u64 size, int source
     } else if (is_on_stack(address)) {
         drop_numbers(state, rest_of_frame(solver, address.bits));
     } else {
+        lose_track_of(solver, state, address);
         clobber_pointees(solver, points_to_of(&solver->domain, address), source == FROM_CPU);
     }
 }
@@ -286,7 +287,23 @@ static void escape_stack_object(Solver *solver, State *state, u64 address, int l
     drop_numbers(state, object);
 }
 
+void lose_track_of(Solver *solver, State *state, Value address) {
+    if (address.space == SPACE_IMPORT) {
+        lose_track_of_import(solver, address);
+    }
+    if (address.space != SPACE_HEAP) {
+        return;
+    }
+    give_up_object(solver, address);
+    u64 key = key_of(SPACE_HEAP, address.bits);
+    const Word *word = find_word(state, key);
+    if (word && has_bit(word->answers, address.bits & 7) && !is_start_of_allocation(address)) {
+        drop_words(state, (KeyRange){key, key + 1}); /* as by `sscanf(text, "%d", &cpu->fast)` */
+    }
+}
+
 void escape(Solver *solver, State *state, Value value, int level) {
+    lose_track_of(solver, state, value);
     level = min_int(level, state->level);
     if (is_on_stack(value)) {
         escape_stack_object(solver, state, value.bits, level);

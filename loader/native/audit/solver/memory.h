@@ -17,6 +17,9 @@ void copy_memory(Solver *solver, State *state, Value to, Value from, Value count
 /* Stores unknown bytes from this source. */
 void overwrite(Solver *solver, State *state, Value address, u64 size, int source);
 
+/* Flags on the heap, or in another library, may now be changed unseen through this address. */
+void lose_track_of(Solver *solver, State *state, Value address);
+
 /* Code that is not followed gets this value: it may call it, or read and write through it. What
  * the value leads to is requested at no more than `level`. */
 void escape(Solver *solver, State *state, Value value, int level);

@@ -56,7 +56,10 @@ static Value keep_object(Solver *solver, const State *state, u64 slot, Value poi
     u32 index = (u32)objects->kept.count;
     PUSH(solver->allocator, objects->kept, object);
     map_set(solver->allocator, &objects->index_of_slot, slot, index);
-    spread_distance(solver, node_at(solver->program, slot));
+    /* Whatever reads the variable may test a flag, or change one. */
+    u32 variable = node_at(solver->program, slot);
+    spread_distance(solver, variable);
+    spread_relevance(solver, variable, false);
     return address_in_kept_object(index, offset);
 }
 
@@ -100,7 +103,14 @@ void note_store_to_object(Solver *solver, Value address, int size, Value value) 
     if (is_number(kept) && is_number(value) && kept.bits == value.bits) {
         return;
     }
-    Word variable = {.key = key_of(SPACE_IMAGE, kept_object_at(solver, address)->slot)};
-    write_word(&variable, unknown(FROM_MEMORY));
-    store_global_later(solver, &variable);
+    give_up_object(solver, address);
+}
+
+void give_up_object(Solver *solver, Value address) {
+    const KeptObject *object = kept_object_at(solver, address);
+    if (object) {
+        Word variable = {.key = key_of(SPACE_IMAGE, object->slot)};
+        write_word(&variable, unknown(FROM_MEMORY));
+        store_global_later(solver, &variable);
+    }
 }

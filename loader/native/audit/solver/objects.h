@@ -18,4 +18,7 @@ const Word *kept_word(const Solver *solver, Value address);
 /* A path stores within one word of the heap. */
 void note_store_to_object(Solver *solver, Value address, int size, Value value);
 
+/* Code that is not followed may change the object at this address, if it is a kept one. */
+void give_up_object(Solver *solver, Value address);
+
 #endif

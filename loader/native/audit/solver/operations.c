@@ -78,6 +78,10 @@ static Value run_arithmetic(Solver *solver, State *state, const Op *op) {
     }
     Value *flags = op->flags == NONE ? NULL : &state->registers[op->flags];
     Value result = calculate(&solver->domain, op->code, op->width, left, right, flags);
+    if (op->code == OP_ADD && op->width == 8 && !is_known(result)) { /* an element of an array */
+        lose_track_of(solver, state, left);
+        lose_track_of(solver, state, right);
+    }
     bool is_alloca = op->code == OP_SUB && op->to != NONE && left.space == SPACE_STACK &&
                      result.space == SPACE_STACK_AREA;
     return is_alloca ? plus_offset(left, (u64)-UNKNOWN_FRAME_BYTES) : result;

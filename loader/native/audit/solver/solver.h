@@ -136,6 +136,7 @@ typedef struct {
     u32 allocations;
     Indices module_steps; /* the Py_mod_exec functions that are yet to run */
     bool is_in_jni_on_load;
+    u32 foreign_flag_readers;  /* a list of the functions that have read another library's flags */
     bool has_set_foreign_flag; /* so what other libraries' variables held is no longer known */
 } Models;
 
@@ -145,6 +146,8 @@ typedef struct {
     bool others_may_ask;    /* another library's result may tell of the CPU */
     bool asks;              /* something in the file asks the CPU */
     bool has_leaked;        /* an answer has gone where it is not followed */
+    bool guards_pointer;    /* a check stands before the call of a pointer from the heap */
+    bool has_lost_kernel;   /* such a pointer may lead to a use */
     u64 passed;             /* how often a path has passed a check that was worked out */
     u8 untracked_source;    /* the source of a variable whose writers are not all known */
 } Checks;
@@ -278,6 +281,12 @@ static inline NodeFacts *current_facts(Solver *solver) {
 
 static inline bool has_lacking(const Solver *solver, u32 node) {
     return share_a_trait(node_traits(solver->program, node), solver->lacking);
+}
+
+/* The function that a value is the address of, or NO_NODE. */
+static inline u32 function_at(const Program *program, Value value) {
+    u32 node = value.space == SPACE_IMAGE ? node_starting_at(program, value.bits) : NO_NODE;
+    return node != NO_NODE && is_function(program, node) ? node : NO_NODE;
 }
 
 static inline void note_fork(Solver *solver, State *state) {

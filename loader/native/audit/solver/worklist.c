@@ -134,6 +134,9 @@ void request(Solver *solver, u32 node, int level, Phase phase) {
             level = LEVEL_PRESUMED;
         }
     }
+    if (found->is_code) {
+        note_escaped_function(solver, node, level);
+    }
     bool has_new_arguments = found->is_code && join_arguments(solver, node, NULL, level);
     update_request(solver, node, level, phase, has_new_arguments);
 }
