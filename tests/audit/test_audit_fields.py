@@ -284,6 +284,15 @@ def test_a_flag_is_worked_out_in_the_object_that_a_variable_points_to(tmp_path, 
     assert verdict(wrong).certainty == "reached"
 
 
+@pytest.mark.parametrize(
+    ("offset", "certainty"), [(4092, "unreachable"), (4096, "presumed-guarded")]
+)
+def test_a_call_ends_at_a_flag_in_the_first_page_past_null(tmp_path, offset, certainty):
+    code = OBJECT.replace("long id; int cores;", f"char before[{offset}];")
+    path = build(tmp_path, WIDE + code + KEPT["made by another export"], '-DTESTED="avx2"')
+    assert verdict(path).certainty == certainty
+
+
 CHANGES = {
     "is set": "cpu->fast = 1;",
     "is set by the caller": "cpu->fast = on;",

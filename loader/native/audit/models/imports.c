@@ -4,6 +4,7 @@
 #include "models/questions.h"
 #include "models/runtimes.h"
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "solver/globals.h"
 #include "solver/memory.h"
 

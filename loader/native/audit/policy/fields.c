@@ -1,6 +1,6 @@
 #include "policy/fields.h"
 
-#include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/kernels.h"
 #include "policy/loads.h"
 #include "policy/survey.h"

@@ -3,6 +3,7 @@
 #include "models/imports.h"
 #include "models/runtimes.h"
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/effort.h"
 #include "policy/page_size.h"
 #include "solver/function.h"

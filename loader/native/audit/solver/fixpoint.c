@@ -1,6 +1,7 @@
 #include "solver/fixpoint.h"
 
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/effort.h"
 #include "solver/chains.h"
 #include "solver/function.h"

@@ -1,6 +1,6 @@
 #include "solver/globals.h"
 
-#include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/relevance.h"
 #include "policy/survey.h"
 #include "solver/worklist.h"

@@ -2,6 +2,7 @@
 
 #include "policy/caches.h"
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "solver/globals.h"
 #include "solver/memory.h"
 

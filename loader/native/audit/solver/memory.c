@@ -2,6 +2,7 @@
 
 #include "models/imports.h"
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/fields.h"
 #include "solver/globals.h"
 #include "solver/join.h"

@@ -3,6 +3,7 @@
 #include "domain/flags.h"
 #include "models/questions.h"
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/fields.h"
 #include "policy/needs.h"
 #include "solver/calls.h"

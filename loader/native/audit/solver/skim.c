@@ -1,6 +1,7 @@
 #include "solver/skim.h"
 
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/needs.h"
 #include "solver/globals.h"
 #include "solver/worklist.h"

@@ -2,6 +2,7 @@
 
 #include "domain/flags.h"
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "solver/calls.h"
 #include "solver/join.h"
 #include "solver/operations.h"

@@ -1,6 +1,7 @@
 #include "solver/worklist.h"
 
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "policy/fields.h"
 #include "solver/chains.h"
 #include "solver/memory.h"
