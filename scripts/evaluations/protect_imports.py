@@ -58,9 +58,8 @@ PROTECT = """
 import cpugate, sys
 def show(error, message, **details):
     print("\\nrefused:", message, file=sys.stderr)
-    super(type(error), error).__init__(message, **details)
-for kind in cpugate.IncompatibleError.__subclasses__():
-    kind.__init__ = show
+    ImportError.__init__(error, message, **details)
+cpugate.IncompatibleError.__init__ = show
 cpugate.protect()
 """
 HOST = "import cpugate, pickle; print(pickle.dumps(cpugate.host()).hex())"
@@ -81,7 +80,7 @@ def dependencies(work: Path) -> Path:
     """A folder with only what `protect` imports. Our own NumPy, say, would change a row's run."""
     folder = work / "dependencies"
     folder.mkdir(exist_ok=True)
-    for name in ("elftools", "iced_x86", "capstone", "pycxxfilt"):
+    for name in ("archspec", "elftools", "iced_x86", "capstone", "pycxxfilt"):
         spec = importlib.util.find_spec(name) or sys.exit(f"{name} is not installed")
         (folder / name).unlink(missing_ok=True)
         (folder / name).symlink_to(Path(str(spec.origin)).parent)
