@@ -143,8 +143,7 @@ def _in_scalar_code(groups: list[Group]) -> dict[str, Share]:
     """
     scalar = _lacking(_lacking(_having(groups, UNCHECKED), DENSE), "avx")
     witnesses = [group for group in scalar if not group.traits.isdisjoint(_SCATTERED)]
-    is_spread = len({group.part for group in witnesses}) > BASELINE_SPREAD_PARTS
-    if _count(witnesses) < BASELINE_MIN_WITNESSES or not is_spread:
+    if _count(witnesses) < BASELINE_MIN_WITNESSES or _parts(witnesses) <= BASELINE_SPREAD_PARTS:
         return {}
     counts = {name: _count(_having(witnesses, name)) for name in _SCATTERED}
     return {name: Share(count, _count(groups)) for name, count in counts.items() if count}
@@ -191,7 +190,7 @@ def _is_unchecked(groups: list[Group], name: str, is_at_load: bool) -> Share | N
 
 def _is_everywhere(groups: list[Group], name: str) -> Share | None:
     is_enough = _count(groups) >= BASELINE_MIN_FUNCTIONS
-    is_spread = _parts_with(groups, name) > BASELINE_EVERYWHERE_PARTS
+    is_spread = _parts(_having(groups, name)) > BASELINE_EVERYWHERE_PARTS
     return Share(_count(_having(groups, name)), _count(groups)) if is_enough and is_spread else None
 
 
@@ -201,8 +200,8 @@ def _is_common(groups: list[Group], name: str) -> Share | None:
 
 
 def _is_spread(groups: list[Group], name: str) -> bool:
-    return _parts_with(groups, name) > BASELINE_SPREAD_PARTS
+    return _parts(_having(groups, name)) > BASELINE_SPREAD_PARTS
 
 
-def _parts_with(groups: list[Group], name: str) -> int:
-    return len({group.part for group in _having(groups, name)})
+def _parts(groups: list[Group]) -> int:
+    return len({group.part for group in groups})

@@ -73,9 +73,8 @@ class Surveys:
 
     def _replies(self, cpu: Cpu) -> Iterator[Reply]:
         own, plainest, richest = (survey.results for survey in self._with_extremes(cpu))
-        keys = plainest.keys() | richest.keys()
-        differing = {key for key in keys if plainest.get(key) != richest.get(key)}
-        telling = {key[0] for key in differing if key in plainest or key[1] in _VARIABLE_BYTES}
+        keys = plainest.keys() | {key for key in richest if key[1] in _VARIABLE_BYTES}
+        telling = {key[0] for key in keys if plainest.get(key) != richest.get(key)}
         exports = self._program.image.exports
         for address, name in exports.named(exports.at(telling)) if telling else ():
             for (export, argument), result in own.items():

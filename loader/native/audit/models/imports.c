@@ -151,8 +151,7 @@ bool call_import(Solver *solver, State *state, const Import *import, CallSite si
     return call.returns;
 }
 
-/* NULL if arithmetic has led past all imports. */
-static const Import *import_at(const Program *program, Value address) {
+const Import *import_at(const Program *program, Value address) {
     u64 index = object_of(address);
     return index < program->imports.count ? &program->imports.items[index] : NULL;
 }

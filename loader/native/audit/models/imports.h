@@ -30,6 +30,9 @@ extern const size_t IMPORT_MODEL_COUNT;
 /* What the program keeps of an import that has this model. */
 Import import_with_model(u8 model);
 
+/* Of an address in SPACE_IMPORT. NULL if arithmetic has led past all imports. */
+const Import *import_at(const Program *program, Value address);
+
 /* Says whether the import may return. */
 bool call_import(Solver *solver, State *state, const Import *import, CallSite site);
 

@@ -1,7 +1,7 @@
 #include "policy/fields.h"
 
-#include "policy/leaks.h"
 #include "policy/kernels.h"
+#include "policy/leaks.h"
 #include "policy/loads.h"
 #include "policy/survey.h"
 

@@ -77,8 +77,7 @@ void note_answer_in_global(Solver *solver, u32 node) {
     if (others_hold_address) {
         note_leak(solver);
     }
-    spread_distance(solver, node);
-    spread_relevance(solver, node, false);
+    spread_from_variable(solver, node);
 }
 
 static void note_leak_of_result(Solver *solver, const Checking *function) {

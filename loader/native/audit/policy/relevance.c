@@ -88,6 +88,11 @@ void spread_distance(Solver *solver, u32 first) {
     solver->spreading.count = 0;
 }
 
+void spread_from_variable(Solver *solver, u32 variable) {
+    spread_distance(solver, variable);
+    spread_relevance(solver, variable, false);
+}
+
 void spread_open_use(Solver *solver, u32 first) {
     PUSH(solver->allocator, solver->spreading, first);
     while (solver->spreading.count) {

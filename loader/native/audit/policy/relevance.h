@@ -23,6 +23,9 @@ void forget_distances(Solver *solver);
  */
 void spread_distance(Solver *solver, u32 first);
 
+/* A variable holds an answer, or points to one. Its users are relevant, and near a check. */
+void spread_from_variable(Solver *solver, u32 variable);
+
 /* A path has met a lacking instruction in this function. Its callers may be a firm way there. */
 void spread_open_use(Solver *solver, u32 first);
 void forget_open_uses(Solver *solver);

@@ -2,38 +2,31 @@
 
 #include "python/results.h"
 
-static bool is_within_any(Table ranges, u64 number) {
-    size_t low = 0;
-    size_t high = (size_t)ranges.size / sizeof(Range);
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        Range range;
-        memcpy(&range, ranges.bytes + middle * sizeof range, sizeof range);
-        if (in_range(range, number)) {
-            return true;
-        }
-        if (number < range.start) {
-            high = middle;
-        } else {
-            low = middle + 1;
+static PyObject *indices_in(Table column, const Ranges *ranges) {
+    PyObject *indices = PyList_New(0);
+    u64 number;
+    for (size_t index = 0; indices && take_row(&column, &number, sizeof number); index++) {
+        if (range_at(ranges, number) && !append_new(indices, PyLong_FromSize_t(index))) {
+            Py_CLEAR(indices);
         }
     }
-    return false;
+    return indices;
 }
 
 PyObject *indices_within(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Table column;
-    Table ranges;
-    if (!PyArg_ParseTuple(arguments, "y#y#", TABLE_FIELDS(column), TABLE_FIELDS(ranges))) {
+    Table rows;
+    if (!PyArg_ParseTuple(arguments, "y#y#", TABLE_FIELDS(column), TABLE_FIELDS(rows))) {
         return NULL;
     }
-    PyObject *indices = PyList_New(0);
-    for (size_t index = 0; indices && index < (size_t)column.size / sizeof(u64); index++) {
-        u64 number;
-        memcpy(&number, column.bytes + index * sizeof number, sizeof number);
-        if (is_within_any(ranges, number) && !append_new(indices, PyLong_FromSize_t(index))) {
-            Py_CLEAR(indices);
-        }
+    /* A copy, since nothing says that a table's bytes are aligned. */
+    Ranges ranges = {.count = (size_t)rows.size / sizeof(Range)};
+    ranges.items = PyMem_Malloc((size_t)rows.size);
+    if (!ranges.items) {
+        return PyErr_NoMemory();
     }
+    memcpy(ranges.items, rows.bytes, (size_t)rows.size);
+    PyObject *indices = indices_in(column, &ranges);
+    PyMem_Free(ranges.items);
     return indices;
 }

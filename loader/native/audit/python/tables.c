@@ -11,17 +11,6 @@ enum {
     ADDRESS_BITS = 56
 };
 
-/* Copies the next row to `row`, which has `size` bytes. False at the end of the table. */
-static bool take_row(Table *table, void *row, size_t size) {
-    if ((size_t)table->size < size) {
-        return false;
-    }
-    memcpy(row, table->bytes, size);
-    table->bytes += size;
-    table->size -= (Py_ssize_t)size;
-    return true;
-}
-
 static NO_RETURN void refuse(Program *program, const char *reason) {
     PyErr_SetString(PyExc_ValueError, reason);
     fail(program->allocator);

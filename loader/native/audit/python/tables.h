@@ -21,6 +21,17 @@ typedef struct {
 /* The two arguments that the format "y#" fills. */
 #define TABLE_FIELDS(table) &(table).bytes, &(table).size
 
+/* Copies the next row to `row`, which has `size` bytes. False at the end of the table. */
+static inline bool take_row(Table *table, void *row, size_t size) {
+    if ((size_t)table->size < size) {
+        return false;
+    }
+    memcpy(row, table->bytes, size);
+    table->bytes += size;
+    table->size -= (Py_ssize_t)size;
+    return true;
+}
+
 typedef struct {
     u64 start;
     u64 size;

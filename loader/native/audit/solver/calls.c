@@ -3,8 +3,8 @@
 #include "models/imports.h"
 #include "models/runtimes.h"
 #include "policy/checks.h"
-#include "policy/leaks.h"
 #include "policy/effort.h"
+#include "policy/leaks.h"
 #include "policy/page_size.h"
 #include "solver/function.h"
 #include "solver/memory.h"
@@ -66,17 +66,16 @@ static bool call_inline(Solver *solver, State *state, u32 node, CallSite site) {
     return true;
 }
 
-static void escape_if_in_image(Solver *solver, State *state, Value value, int level) {
-    if (may_point_into_image(value)) {
+/* `escape_stack` sees to the locals. */
+static void escape_unless_local(Solver *solver, State *state, Value value, int level) {
+    if (!is_on_stack(value)) {
         escape(solver, state, value, level_of_possible_leftover(state, level));
-    } else {
-        lose_track_of(solver, state, value);
     }
 }
 
 static void escape_register_arguments(Solver *solver, State *state, int level) {
     for (int index = 0; index < solver->convention->argument_count; index++) {
-        escape_if_in_image(solver, state, argument(solver, state, index), level);
+        escape_unless_local(solver, state, argument(solver, state, index), level);
     }
 }
 
@@ -102,7 +101,7 @@ static void escape_stack(Solver *solver, State *state) {
             note_leak(solver);
         }
         if (is_argument && may_hold_address(word)) {
-            escape_if_in_image(solver, state, read_word(word), LEVEL_INDIRECT);
+            escape_unless_local(solver, state, read_word(word), LEVEL_INDIRECT);
         }
     }
 }
@@ -186,8 +185,9 @@ bool call(Solver *solver, State *state, Value target, CallSite site) {
         return_from_call(solver, state, page_size_or(solver, unknown(FROM_INPUT)));
         return true;
     }
-    if (target.space == SPACE_IMPORT && object_of(target) < program->imports.count) {
-        return call_import(solver, state, &program->imports.items[object_of(target)], site);
+    const Import *import = target.space == SPACE_IMPORT ? import_at(program, target) : NULL;
+    if (import) {
+        return call_import(solver, state, import, site);
     }
     if (is_number(target) && program->is_fixed) {
         target.space = SPACE_IMAGE;

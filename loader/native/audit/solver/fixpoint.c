@@ -1,8 +1,8 @@
 #include "solver/fixpoint.h"
 
 #include "policy/checks.h"
-#include "policy/leaks.h"
 #include "policy/effort.h"
+#include "policy/leaks.h"
 #include "solver/chains.h"
 #include "solver/function.h"
 #include "solver/globals.h"

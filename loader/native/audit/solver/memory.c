@@ -2,8 +2,8 @@
 
 #include "models/imports.h"
 #include "policy/checks.h"
-#include "policy/leaks.h"
 #include "policy/fields.h"
+#include "policy/leaks.h"
 #include "solver/globals.h"
 #include "solver/join.h"
 #include "solver/objects.h"

@@ -61,7 +61,7 @@ typedef struct {
     bool calls_open_use : 1; /* direct calls lead to a lacking instruction that a path has met */
 } Relevance;
 
-/* Written by policy/checks.c, and `is_cache` by policy/caches.c. */
+/* Written by policy/checks.c and policy/leaks.c, and `is_cache` by policy/caches.c. */
 typedef struct {
     bool has_known_guard : 1; /* given: on a plainer CPU, it is right behind a closed check */
     bool makes_check : 1;

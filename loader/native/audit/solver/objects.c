@@ -57,9 +57,7 @@ static Value keep_object(Solver *solver, const State *state, u64 slot, Value poi
     PUSH(solver->allocator, objects->kept, object);
     map_set(solver->allocator, &objects->index_of_slot, slot, index);
     /* Whatever reads the variable may test a flag, or change one. */
-    u32 variable = node_at(solver->program, slot);
-    spread_distance(solver, variable);
-    spread_relevance(solver, variable, false);
+    spread_from_variable(solver, node_at(solver->program, slot));
     return address_in_kept_object(index, offset);
 }
 

@@ -140,7 +140,7 @@ typedef struct {
     bool has_set_foreign_flag; /* so what other libraries' variables held is no longer known */
 } Models;
 
-/* policy/checks.c */
+/* policy/checks.c and policy/leaks.c */
 typedef struct {
     bool has_hidden_checks; /* the file may ask in a way that is not modelled, as /proc/cpuinfo */
     bool others_may_ask;    /* another library's result may tell of the CPU */

@@ -1,8 +1,8 @@
 #include "solver/worklist.h"
 
 #include "policy/checks.h"
-#include "policy/leaks.h"
 #include "policy/fields.h"
+#include "policy/leaks.h"
 #include "solver/chains.h"
 #include "solver/memory.h"
 
