@@ -254,6 +254,42 @@ def test_cpuid_leaves_blocked_and_ignored_signals_as_they_were(faulting):
     assert as_cpu("nehalem", path, faulting=faulting).stdout == run(path).stdout
 
 
+@pytest.mark.parametrize("start", ["fork()", "vfork()", "syscall(56, 0, 0, 0, 0, 0)"])  # clone
+def test_a_child_that_outruns_its_parent_has_the_handlers_that_the_kernel_gave_it(start):
+    code = f"""
+    static void handler(int number) {{}}
+    static int has_after_cpuid(void (*expected)(int)) {{
+        struct sigaction illegal, segmentation;
+        __asm__ volatile("xor %%eax, %%eax; cpuid" ::: "eax", "ebx", "ecx", "edx");
+        sigaction(SIGILL, 0, &illegal);
+        sigaction(SIGSEGV, 0, &segmentation);
+        return illegal.sa_handler == expected && segmentation.sa_handler == expected;
+    }}
+    static int fails(char *next_program) {{
+        int status;
+        pid_t child = {start};
+        if (!child && next_program) execl(next_program, next_program, "after exec", NULL);
+        if (!child) _exit(!has_after_cpuid(handler));
+        waitpid(child, &status, __WALL);
+        return status != 0;
+    }}
+    int main(int argc, char **argv) {{
+        if (argc > 1) return !has_after_cpuid(SIG_DFL);
+        sigset_t all;
+        signal(SIGILL, handler); signal(SIGSEGV, handler);
+        sigfillset(&all);
+        sigprocmask(SIG_BLOCK, &all, 0);
+        fork(); fork(); fork();  /* a busy tracer hears of a child before it hears the parent */
+        int failures = 0;
+        for (int i = 0; i < 10; i++) failures += fails(i % 5 ? NULL : argv[0]);
+        while (wait(0) > 0) {{}}
+        printf("%d", failures);
+    }}"""
+    path = program(code)
+    done = as_cpu("nehalem", path)
+    assert (done.stdout, done.stderr) == (run(path).stdout, "") == ("0" * 8, "")
+
+
 def test_generated_code_is_said_once_to_be_unchecked():
     code = """int main(void) {
         for (int i = 0; i < 3; i++) {

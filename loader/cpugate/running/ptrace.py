@@ -22,12 +22,10 @@ _SEIZE = 0x4206
 _GET_SIGNAL_MASK = 0x420A
 _SET_SIGNAL_MASK = 0x420B
 
-EVENT_FORK = 1
-EVENT_VFORK = 2
 EVENT_EXEC = 4
 EVENT_EXIT = 6
 EVENT_SECCOMP = 7
-EVENT_STOP = 128
+EVENT_STOP = 128  # also a new thread's first stop
 
 # PTRACE_O_: TRACESYSGOOD, TRACEFORK, TRACEVFORK, TRACECLONE, TRACEEXEC, TRACEEXIT, TRACESECCOMP.
 _OPTIONS = 0x1 | 0x2 | 0x4 | 0x8 | 0x10 | 0x40 | 0x80
@@ -73,7 +71,7 @@ def resume(request: int, thread: int, signal: int = 0) -> None:
 
 
 def event_message(thread: int) -> int:
-    """At EVENT_EXIT, what `wait` is going to give. At a fork, the child's id."""
+    """At EVENT_EXIT, what `wait` is going to give. At EVENT_EXEC, the thread's earlier id."""
     message = ctypes.c_ulong()
     _call("ptrace", _GET_EVENT, thread, 0, ctypes.addressof(message))
     return message.value

@@ -39,14 +39,22 @@ class Handlers:
         ignored = filter(process.ignores, USED_SIGNALS)
         self._actions[process.pid] = dict.fromkeys(ignored, _Action(_IGNORE))
 
-    def at_fork(self, parent: Process, child: int) -> None:
-        # The child may have run first, and set some of its own.
-        inherited = self._actions.get(parent.pid, {})
-        self._actions[child] = inherited | self._actions.get(child, {})
+    def knows(self, process: Process) -> bool:
+        return process.pid in self._actions
+
+    def at_birth(self, process: Process) -> Routine:
+        """Ask the kernel what a child inherits: its parent may tell of it only after it has run."""
+        actions = self._actions[process.pid] = {}
+        for number in USED_SIGNALS:
+            if not process.catches(number) and not process.ignores(number):
+                continue
+            with on_the_stack(process, bytes(_LAYOUT.size)) as address:
+                yield from system_call(process, "rt_sigaction", number, 0, address, _MASK_BYTES)
+                actions[number] = _action_at(process, address)
 
     def at_sigaction(self, process: Process, number: int, action_address: int) -> None:
         try:
-            action = _Action(*_LAYOUT.unpack(process.read(action_address, _LAYOUT.size)))
+            action = _action_at(process, action_address)
         except (OSError, struct.error):
             return  # the call only asks, or is going to fail
         self._actions.setdefault(process.pid, {})[number] = action
@@ -84,3 +92,7 @@ class Handlers:
 
     def _action(self, process: Process, number: int) -> _Action:
         return self._actions.get(process.pid, {}).get(number, _Action())
+
+
+def _action_at(process: Process, address: int) -> _Action:
+    return _Action(*_LAYOUT.unpack(process.read(address, _LAYOUT.size)))

@@ -20,7 +20,7 @@ from cpugate.running.native.cpuid import ImitatedCpu
 from cpugate.running.native.cpuinfo import imitated_cpuinfo
 from cpugate.running.native.handlers import USED_SIGNALS, Handlers
 from cpugate.running.native.injection import X86_64, refuse_call, result_of_call
-from cpugate.running.native.registers import CS, RIP, USER_CS_OF_64_BIT
+from cpugate.running.native.registers import RIP, is_64_bit
 from cpugate.running.native.self_reading import SelfReading
 from cpugate.running.native.site_cache import SiteCache
 from cpugate.running.native.sites import READER
@@ -75,8 +75,9 @@ class Imitation(StandIn):
             return self._at_system_call(process)
         if event == ptrace.EVENT_EXEC:
             return self._at_exec(process)
-        if event in (ptrace.EVENT_FORK, ptrace.EVENT_VFORK):
-            self._handlers.at_fork(process, ptrace.event_message(process.thread))
+        is_new_process = event == ptrace.EVENT_STOP and not self._handlers.knows(process)
+        if is_new_process and is_64_bit(ptrace.registers(process.thread)):
+            return self._handlers.at_birth(process)
         return None
 
     def at_signal(self, process: Process, number: int) -> Routine | None:
@@ -120,9 +121,8 @@ class Imitation(StandIn):
     def _at_exec(self, process: Process) -> Routine:
         self._self_reading.forget(process.thread)
         self._handlers.at_exec(process)
-        registers = ptrace.registers(process.thread)
         program = os.readlink(process.file("exe"))
-        if len(registers) <= CS or registers[CS] != USER_CS_OF_64_BIT:
+        if not is_64_bit(ptrace.registers(process.thread)):
             self._report.warn(f"{program} is a 32-bit program, and runs on the real CPU")
             return
         for mapping in process.mappings():  # the program, and the system's loader
@@ -183,7 +183,7 @@ class Imitation(StandIn):
     def _settles(self, process: Process, number: int) -> bool:
         """Whether the fault was ours, and the thread can go on."""
         registers = ptrace.registers(process.thread)
-        if len(registers) <= CS:
+        if not is_64_bit(registers):
             return False
         if questions.answer(process, registers, number, self._cpu):
             return True
