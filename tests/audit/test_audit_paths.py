@@ -8,7 +8,7 @@ import pytest
 import cpugate
 from cpugate.audit import evaluation
 from cpugate.targets.named import named_target
-from support.audits import ARM, WIDE, build, driver, survives
+from support.audits import ARM, WIDE, build, driver, oldest_cpu, survives
 from support.tools import cli_json, run, tool
 
 # It keeps an answer where the audit can't follow it.
@@ -100,6 +100,15 @@ def test_only_a_small_main_hands_its_function_to_a_runtime(tmp_path, padding, ex
     path = build(tmp_path, code, "-O1", "-rdynamic", "-fno-stack-protector", shared=False)
     assert not survives("Nehalem", path)
     assert verdict(path, "nehalem").certainty == expected
+
+
+@pytest.mark.parametrize("code", ['if (HAS("avx2")) return work();', "return if_fast(work);"])
+def test_the_kernel_that_a_small_main_names_is_not_the_program(tmp_path, code):
+    source = f"""{WIDE}
+    __attribute__((noipa)) static int work(void) {{ wide(); return 0; }}
+    __attribute__((noipa)) static int if_fast(int (*step)(void)) {{ return HAS("avx2") && step(); }}
+    int main(void) {{ {code} }}"""
+    assert oldest_cpu(build(tmp_path, source, shared=False), program=True) == "qemu64"
 
 
 def test_running_short_of_steps_excuses_nothing_in_a_file_that_can_not_ask(tmp_path, monkeypatch):

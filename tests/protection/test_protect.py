@@ -156,6 +156,18 @@ def test_a_module_is_refused_only_where_its_initialisation_would_run(tmp_path, p
         assert error_of(f"{load}; print('open'); import fast", tmp_path).startswith("open\nIncomp")
 
 
+@pytest.mark.parametrize("name", ["first", "second", "plain"])
+def test_each_module_of_a_file_is_judged_by_its_own_start_up(tmp_path, name):
+    others = "".join(
+        f"""static PyModuleDef {other} = {{PyModuleDef_HEAD_INIT, "{other}"}};
+        PyMODINIT_FUNC PyInit_{other}(void) {{ wide(); return PyModuleDef_Init(&{other}); }}"""
+        for other in ("first", "second")
+    )
+    module(tmp_path, name="plain", before=WIDE + others).rename(tmp_path / f"{name}.so")
+    is_refused = "needs avx2" in error_of(f"import {name}", tmp_path)
+    assert is_refused == dies(f"import {name}", tmp_path) == (name != "plain")
+
+
 def test_a_constructor_in_a_module_is_refused_to_ctypes_too(tmp_path):
     module(tmp_path, "-s", **PLACES["constructor"])
     code = "import ctypes; ctypes.CDLL('./fast.so')"

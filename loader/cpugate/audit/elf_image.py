@@ -327,6 +327,9 @@ class ElfImage(Image):
             found += self._targets_in(*_area_of(sections[0]))
         return found
 
+    def thread_locals(self) -> list[int]:
+        return [part.p_vaddr for part in self._elf.segments_of("PT_TLS") if part.p_filesz]
+
     def finalisers(self) -> list[int]:
         destructors = self._targets_in(*self._tagged_area("DT_FINI_ARRAY", "DT_FINI_ARRAYSZ"))
         return [self._elf.tag("DT_FINI"), *destructors]

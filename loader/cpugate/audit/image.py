@@ -169,6 +169,10 @@ class Image(ABC):
             pieces.append(rest)
         return [piece for piece in pieces if piece.memory_size]
 
+    def thread_locals(self) -> list[int]:
+        """Where their first values lie. The loader copies those, so no code names them."""
+        return []
+
     def finalisers(self) -> list[int]:
         """What the loader runs when the process ends."""
         return []

@@ -12,7 +12,14 @@ from cpugate.audit._engine import MAX_CODE_BYTES_PER_FUNCTION, Code
 from cpugate.audit.columns import table
 from cpugate.audit.image import Image
 from cpugate.audit.imports import ASKING, FOREIGN, import_models, model_numbers
-from cpugate.audit.roots import Root, Roots, export_roots, only_imported, program_roots
+from cpugate.audit.roots import (
+    Root,
+    Roots,
+    export_roots,
+    only_entered_by,
+    only_imported,
+    program_roots,
+)
 from cpugate.audit.traits import PROBE, Decoder, joined
 from cpugate.errors import FileError
 from cpugate.formats.imports import ALONE, Surroundings
@@ -32,6 +39,7 @@ class Program:
         if image.is_packed:
             raise FileError("it is packed with UPX, and only `upx -d` shows its code")
         self.imported = surroundings.imported
+        self._module_entries = surroundings.module_entries
         self.image = image
         self.decoder = decoder
         self.library = library
@@ -96,8 +104,7 @@ class Program:
         is_executable = self.library.kind == EXECUTABLE
         at_load = [(Root.INITIALISER, address) for address in self._initialisers]
         if is_executable:
-            mains = program_roots(self.image, self.code, self._size_of)
-            at_load += [(Root.PROGRAM, address) for address in mains]
+            at_load += program_roots(self.image, self.code, self._size_of)
         elif self.library.format == PE:
             at_load.append((Root.INITIALISER, self.image.program_entry()))  # DllMain
         features = self.decoder.bits.of_all(self.used - {"xsave"})
@@ -105,10 +112,13 @@ class Program:
         roots = export_roots(self.image, self.code, self.library, kernels, self._has_probe)
         if self.imported is not None:
             roots = only_imported(roots, self.image.exports, self.imported)
+        if self._module_entries:
+            roots = only_entered_by(roots, self.image.exports, self._module_entries)
         return replace(
             roots,
             at_load=[(kind, address) for kind, address in at_load + roots.at_load if address],
             entries=[*roots.entries, *filter(None, self._finalisers)],
+            internal=roots.internal + self.image.thread_locals(),
         )
 
     @cached_property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Collection, Iterable, Set
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
@@ -30,6 +30,7 @@ class Root(IntEnum):
     MODULE_SLOTS = _engine.ROOT_MODULE_SLOTS
     JNI = _engine.ROOT_JNI
     PROGRAM = _engine.ROOT_PROGRAM
+    HANDED_MAIN = _engine.ROOT_HANDED_MAIN
     ENTRY = _engine.ROOT_ENTRY
     INTERNAL = _engine.ROOT_INTERNAL
     OPTIONAL = _engine.ROOT_OPTIONAL
@@ -159,6 +160,14 @@ def only_imported(roots: Roots, exports: Exports, names: Set[str]) -> Roots:
     )
 
 
+def only_entered_by(roots: Roots, exports: Exports, entries: Collection[str]) -> Roots:
+    """The roots of a file with several modules, if only one of them is imported."""
+    named = list(exports.named(exports.with_prefixes(MODULE_ENTRIES)))
+    own = {address for address, name in named if name in entries}
+    others = {address for address, _ in named} - own
+    return replace(roots, at_load=[root for root in roots.at_load if root[1] not in others])
+
+
 def optional_parts(exports: Exports, questions: Set[int], culprits: Set[int]) -> set[int]:
     """An export like `gcm_is_available` that says no tells callers to leave `gcm_*` alone.
 
@@ -204,14 +213,17 @@ def _stems(name: str) -> list[tuple[str, ...]]:
     return [parts[:length] for length in range(1, len(parts))]
 
 
-def program_roots(image: Image, code: Code, size_of: Callable[[int], int]) -> list[int]:
+def program_roots(
+    image: Image, code: Code, size_of: Callable[[int], int]
+) -> list[tuple[Root, int]]:
     entry = image.program_entry()
     named_by_entry = code.functions_taken(entry)
     # A static C library calls `main` by ways too long to follow; the entry point names it.
     addresses = [entry] if image.imports else [entry, *named_by_entry]
+    roots = [(Root.PROGRAM, address) for address in addresses]
     # So does a language's runtime, as Rust's, with the function that a generated `main` hands it.
     for main in named_by_entry:
         handed = code.functions_taken(main)
         if len(handed) == 1 and size_of(main) <= MAX_LAUNCHER_BYTES:
-            addresses += handed
-    return addresses
+            roots.append((Root.HANDED_MAIN, handed[0]))
+    return roots

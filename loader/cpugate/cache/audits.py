@@ -88,11 +88,14 @@ def _page_of(path: str) -> tuple[Page, Grounds]:
 def _topic(surroundings: Surroundings) -> str:
     """Each kind is kept apart, so that `protect()` and `doctor` don't displace each other's."""
     place = "alone" if surroundings.imported is None else "in its package"
+    if surroundings.module_entries:
+        place = "as one module"
     return f"audit {place}, with replies" if surroundings.replies else f"audit {place}"
 
 
 def _digest(surroundings: Surroundings) -> bytes:
-    parts = [*sorted(surroundings.imported or ()), repr(surroundings.replies)]
+    parts = [*sorted(surroundings.imported or ()), *surroundings.module_entries]
+    parts.append(repr(surroundings.replies))
     return checksum("\0".join(parts).encode(errors="replace"))
 
 

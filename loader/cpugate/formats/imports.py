@@ -46,6 +46,7 @@ class Surroundings(NamedTuple):
 
     imported: frozenset[str] | None = None  # the only exports that anyone calls; None for any
     replies: Replies = ()  # of the libraries that it links
+    module_entries: tuple[str, ...] = ()  # the only ones that a runtime calls; empty for all
 
     def replies_on(self, cpu: str) -> tuple[Reply, ...]:
         return tuple(reply for name, reply in self.replies if name == cpu)

@@ -13,7 +13,7 @@ from cpugate.dependencies.closure import Binary
 from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import LibrarySearch
 from cpugate.formats.imports import Replies, Surroundings
-from cpugate.formats.library import ELF, Library
+from cpugate.formats.library import BY_IMPORT, ELF, Library
 from cpugate.formats.read import read_file
 from cpugate.gate.hazards import Hazard, hazards
 from cpugate.gate.judge import judge, slice_for
@@ -55,6 +55,7 @@ class Examination:
         self._target = target
         self._has_audit = has_audit
         self._known = known
+        self._module_entries: dict[str, tuple[str, ...]] = {}  # by path, where a file has others
         self._search = LibrarySearch(_NotingDisk(self.grounds), self._read, library_path)
 
     def hazards(self, name: str, module: str) -> list[Hazard]:
@@ -72,14 +73,29 @@ class Examination:
         return found
 
     def _hazards_of(self, root: Binary, module: str) -> list[Hazard]:
+        # An import calls only the entry of the module that it names, and ctypes calls none.
+        last_name = module.rpartition(".")[2]
+        own_entries = (f"PyInit_{last_name}", f"PyModExport_{last_name}") if module else ()
+        if own_entries and self._has_need_of_other_module(root, own_entries):
+            root = self._as_one_module(root, own_entries)
         closure = resolve_closure(root, self._search, self._target)
         closure = with_neighbours(closure, self._audit_again)
         verdict = judge(closure, self._target)
         verdict.log(root.path)
-        # An import calls only the entry of the module that it names, and ctypes calls none.
-        last_name = module.rpartition(".")[2]
-        own_entries = [f"PyInit_{last_name}", f"PyModExport_{last_name}"] if module else []
         return hazards(closure, verdict, self._target, own_entries.__contains__)
+
+    def _has_need_of_other_module(self, root: Binary, own_entries: tuple[str, ...]) -> bool:
+        """An audit keeps one way to each need, so that of another module may hide this one's."""
+        inference = root.library.inference
+        needs = inference.reach_on(self._target.name).needs if inference else ()
+        return any(need.root == BY_IMPORT and need.entry not in own_entries for need in needs)
+
+    def _as_one_module(self, root: Binary, entries: tuple[str, ...]) -> Binary:
+        self._module_entries[root.path] = entries
+        facts = read_audited(root.path, [self._target], Surroundings(module_entries=entries))
+        self.is_lasting &= all(map(is_lasting, facts))
+        inference = slice_for(facts, self._target).inference if facts else None
+        return root.replace(library=root.library.replace(inference=inference))
 
     def _chosen_by(self, chooser: Binary) -> Binary | None:
         """The build that a chooser would open, which no hook sees. None for any other file."""
@@ -110,7 +126,9 @@ class Examination:
 
     def _audit_again(self, path: str, replies: Replies) -> tuple[Library, ...]:
         asked = cached_imports(path).among(replies)
-        facts = read_audited(path, [self._target], Surroundings(replies=asked)) if asked else ()
+        entries = self._module_entries.get(path, ())
+        surroundings = Surroundings(replies=asked, module_entries=entries)
+        facts = read_audited(path, [self._target], surroundings) if asked else ()
         self.is_lasting &= all(map(is_lasting, facts))
         return facts
 

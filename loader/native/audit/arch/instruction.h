@@ -49,6 +49,7 @@ typedef enum {
     OP_MIX_VECTOR, /* see emit_vector_set and emit_vector_mix */
     OP_FILL,       /* T0 units of `width` bytes at left = right */
     OP_COPY,       /* T0 units of `width` bytes at left = those at right */
+    OP_COMPARE,    /* to = what memcmp gives for T0 bytes at left and at right */
     OP_CPUID,
     OP_ASK,  /* to = the answer to question `immediate`, of the kind `condition` */
     OP_CALL, /* of register `left`, or else of the address `immediate` */

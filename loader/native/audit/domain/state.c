@@ -119,6 +119,11 @@ void drop_numbers(State *state, KeyRange range) {
     state->word_count = kept;
 }
 
+WordRange words_in(const State *state, Space space) {
+    return (WordRange){word_position(state, key_of(space, 0)),
+                       word_position(state, key_of((Space)(space + 1), 0))};
+}
+
 bool holds_answers(const State *state, Space space) {
     for (u32 index = 0; index < state->word_count; index++) {
         const Word *word = &state->words[index];

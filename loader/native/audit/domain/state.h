@@ -70,6 +70,14 @@ void drop_words(State *state, KeyRange range);
 /* Drops the plain numbers only. Answers and addresses are rarely in an array's way. */
 void drop_numbers(State *state, KeyRange range);
 
+/* Indices into a state's words, less `stop`. */
+typedef struct {
+    u32 first;
+    u32 stop;
+} WordRange;
+
+WordRange words_in(const State *state, Space space);
+
 bool holds_answers(const State *state, Space space);
 
 #endif

@@ -139,7 +139,8 @@ static inline void raise_source(Value *value, int source) {
 }
 
 static inline Value plus_offset(Value value, u64 offset) {
-    if (is_known(value)) {
+    bool lowers_bound = value.space == SPACE_STACK_AREA && (i64)offset < 0;
+    if (is_known(value) || lowers_bound) {
         value.bits += offset;
     } else if (value.space == SPACE_NUMBER && offset) {
         value.bits = 0;

@@ -9,7 +9,7 @@ enum {
     KEY_ADDRESS_BITS = 60
 };
 
-/* Apart from the key and `written`, the fields are those of a Value. */
+/* Apart from the key, `written` and `dated`, the fields are those of a Value. */
 typedef struct {
     u64 key; /* where the word is: see key_of */
     u64 bits;
@@ -20,6 +20,7 @@ typedef struct {
     u8 hints;
     u8 written; /* a bit for each byte that was stored to */
     u8 answers; /* a bit for each byte */
+    u8 dated;   /* a bit for each byte that was stored to before a call which was not followed */
 } Word;
 
 /* Keys sort by space, and then by address. */
@@ -47,7 +48,7 @@ static inline bool same_words(const Word *left, const Word *right) {
     return left->bits == right->bits && left->known == right->known &&
            left->points_to == right->points_to && left->sources == right->sources &&
            left->space == right->space && left->written == right->written &&
-           left->answers == right->answers;
+           left->answers == right->answers && left->dated == right->dated;
 }
 
 /* The bytes must lie within the word. */

@@ -52,6 +52,7 @@ typedef struct {
     Indices postorder;
     Indices rank;
     Indices stack;
+    bool has_indirect_jump; /* whose table, if it has one, was not read */
 } Builder;
 
 Graph *build_graph(Builder *builder, u32 node);

@@ -97,6 +97,7 @@ static void add_instruction(Builder *builder, u64 address, const Instruction *in
             add_leader(builder, builder->cases.items[index]);
         }
     }
+    builder->has_indirect_jump |= LAST(builder->lifted).flow == FLOW_INDIRECT_JUMP;
 }
 
 /* Lifts from `address` until control leaves, or arrives at what is lifted already. */
@@ -179,6 +180,15 @@ static const Lifted *last_of_run(const Builder *builder, size_t run) {
     return &builder->lifted.items[builder->runs.items[run].stop - 1];
 }
 
+/* The table of a computed goto holds the addresses of labels. Only MSVC keeps the table itself
+ * within an unwind entry. */
+static bool is_data_in_gap(const Builder *builder, u64 address) {
+    const Program *program = builder->program;
+    bool may_be_label =
+        builder->has_indirect_jump && !program->is_windows && range_at(&program->listed, address);
+    return may_be_label ? is_marked(program, MARK_ACCESSED, address) : is_data(program, address);
+}
+
 /* Follows what starts from `*address` to `stop`, and moves the address on. False at a table. */
 static bool follow_gap(Builder *builder, u64 *address, u64 stop) {
     Program *program = builder->program;
@@ -189,7 +199,7 @@ static bool follow_gap(Builder *builder, u64 *address, u64 stop) {
         Instruction instruction;
         lift_at(program, *address, &instruction);
         if (!instruction.is_padding && !is_marked(program, MARK_DECODED, *address)) {
-            if (has_trait(instruction.traits, TRAIT_INVALID) || is_data(program, *address)) {
+            if (has_trait(instruction.traits, TRAIT_INVALID) || is_data_in_gap(builder, *address)) {
                 return false;
             }
             PUSH(program->allocator, builder->indirect_targets, *address);
@@ -222,10 +232,7 @@ static void follow_gaps(Builder *builder, u32 node) {
 
 static bool may_have_indirect_targets(Builder *builder, u32 node) {
     /* Only a function of the unwind table can have handlers. */
-    bool may_have_any = node_of(builder->program, node)->is_listed;
-    for (size_t run = 0; run < builder->runs.count; run++) {
-        may_have_any |= last_of_run(builder, run)->flow == FLOW_INDIRECT_JUMP;
-    }
+    bool may_have_any = node_of(builder->program, node)->is_listed || builder->has_indirect_jump;
     return may_have_any && !import_behind_stub(builder->program, builder->entry);
 }
 
@@ -239,6 +246,7 @@ void discover_code(Builder *builder, u32 node) {
     builder->indirect_targets.count = 0;
     builder->switches.count = 0;
     builder->cases.count = 0;
+    builder->has_indirect_jump = false;
     memset(builder->latest_address, 0, sizeof builder->latest_address);
     builder->table_entries_left = MAX_JUMP_TABLE_ENTRIES;
     follow(builder, builder->entry);

@@ -6,6 +6,7 @@
 #include "policy/checks.h"
 #include "policy/leaks.h"
 #include "solver/globals.h"
+#include "solver/escape.h"
 #include "solver/memory.h"
 
 void escape_arguments(ImportCall *call, int level) {
@@ -17,6 +18,7 @@ void escape_arguments(ImportCall *call, int level) {
         escape(call->solver, call->state, value,
                is_known(value) ? level : min_int(level, LEVEL_INDIRECT));
     }
+    escape_locals_among_stack_arguments(call->solver, call->state);
 }
 
 /* The system's, with results that have nothing to do with the CPU. Those that it writes to the

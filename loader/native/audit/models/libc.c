@@ -2,6 +2,7 @@
 
 #include "models/questions.h"
 #include "policy/page_size.h"
+#include "solver/escape.h"
 #include "solver/memory.h"
 
 static Value load_byte(ImportCall *call, Value string, u64 offset) {
@@ -60,19 +61,27 @@ void model_processor_feature(ImportCall *call) {
     call->result = ask_by_first_argument(call, ASK_WINDOWS);
 }
 
-static Value ask_by_name(ImportCall *call, Value string) {
-    char name[MAX_STRING_BYTES];
-    for (size_t length = 0; length < sizeof name; length++) {
+/* Says whether all of the string is known. `text` has room for MAX_STRING_BYTES. */
+static bool read_string(ImportCall *call, Value string, char *text) {
+    for (size_t length = 0; length < MAX_STRING_BYTES; length++) {
         Value letter = load_byte(call, string, length);
         if (!is_number(letter)) {
-            break;
+            return false;
         }
-        name[length] = (char)letter.bits;
+        text[length] = (char)letter.bits;
         if (letter.bits == 0) {
-            return ask(call->solver, ASK_SYSCTL, question_of_name(name, length));
+            return true;
         }
     }
-    return unknown(FROM_CPU);
+    return false;
+}
+
+static Value ask_by_name(ImportCall *call, Value string) {
+    char name[MAX_STRING_BYTES];
+    if (!read_string(call, string, name)) {
+        return unknown(FROM_CPU);
+    }
+    return ask(call->solver, ASK_SYSCTL, question_of_name(name, strlen(name)));
 }
 
 /* sysctlbyname(name, result, pointer to the result's size, ...) */
@@ -91,8 +100,17 @@ void model_sysctlbyname(ImportCall *call) {
     }
 }
 
-/* Tuning variables are taken to be unset. */
+/* Tuning variables are taken to be unset, but not those that a login sets. */
 void model_getenv(ImportCall *call) {
+    static const char *const OF_LOGIN[] = {"HOME", "LANG",  "LOGNAME", "PATH",
+                                           "PWD",  "SHELL", "TERM",    "USER"};
+    char name[MAX_STRING_BYTES];
+    bool has_name = read_string(call, call_argument(call, 0), name);
+    for (size_t index = 0; has_name && index < COUNT_OF(OF_LOGIN); index++) {
+        if (strcmp(name, OF_LOGIN[index]) == 0) {
+            return;
+        }
+    }
     call->result = number(0);
 }
 
@@ -199,28 +217,9 @@ void model_memcpy(ImportCall *call) {
     call->result = to;
 }
 
-/* Compares up to `count` bytes at the first two arguments, as code does with a vendor's name. */
 static Value compare_bytes(ImportCall *call, Value count, bool stops_at_nul) {
-    Domain *domain = &call->solver->domain;
-    Value undecided = unknown(call->solver->checks.untracked_source);
-    if (!is_number(count)) {
-        return undecided;
-    }
-    Value difference = number(0);
-    for (u64 offset = 0; offset < min_u64(count.bits, MAX_STRING_BYTES); offset++) {
-        Value left = load_byte(call, call_argument(call, 0), offset);
-        Value right = load_byte(call, call_argument(call, 1), offset);
-        /* A name that a caller gives may choose a kernel, but it is the caller's choice. */
-        if (!is_number(left) || !is_number(right)) {
-            return unknown_from(domain, unknown_from(domain, left, right), undecided);
-        }
-        difference.is_answer |= left.is_answer || right.is_answer;
-        difference.bits = (left.bits - right.bits) & low_bits(32);
-        if (difference.bits || (stops_at_nul && left.bits == 0)) {
-            return difference;
-        }
-    }
-    return count.bits < MAX_STRING_BYTES ? difference : undecided;
+    return compare_memory(call->solver, call->state, call_argument(call, 0), call_argument(call, 1),
+                          count, stops_at_nul);
 }
 
 void model_memcmp(ImportCall *call) {

@@ -1,5 +1,6 @@
 #include "models/runtimes.h"
 
+#include "solver/escape.h"
 #include "solver/memory.h"
 
 void model_register_functions(ImportCall *call) {

@@ -151,6 +151,16 @@ int level_past_switch(Solver *solver, const State *state, Value target) {
     return level_past(target.source);
 }
 
+int level_of_handlers(const Solver *solver, const Graph *graph) {
+    for (u32 index = 0; index < graph->block_count; index++) {
+        const Block *block = &graph->blocks[index];
+        if (!block->is_indirect_target && has_op(graph, block, OP_CALL)) {
+            return min_int(solver->frames[solver->depth].way.level, unfollowed_level(solver));
+        }
+    }
+    return LEVEL_PRESUMED; /* nothing can throw, so they may be data */
+}
+
 static void mark_as_result_of_check(Value *result) {
     if (!is_number_or_image(*result)) {
         return;
@@ -221,6 +231,12 @@ bool stores_result_of_check(Solver *solver, const State *state, Value address, V
     bool is_local =
         is_in_own_frame || address.space == SPACE_STACK_AREA || address.space == SPACE_VECTOR;
     return state->is_past_own_check && !is_local;
+}
+
+/* Detection starts from a constant, and adds to it after each call that asks. */
+bool is_filled_by_check(const Solver *solver, u32 variable) {
+    return solver->nodes[variable].checking.holds_answers ||
+           asks_or_calls_question(solver, solver->frames[solver->depth].node);
 }
 
 void mark_registers_chosen_by_check(State *taken, const State *untaken) {

@@ -49,6 +49,8 @@ int pass_unknown_call(Solver *solver, State *state, Value target);
 int pass_undecided_switch(Solver *solver, State *state, Value target);
 /* The same through one that was not, so that the cases may be those of any switch. */
 int level_past_switch(Solver *solver, const State *state, Value target);
+/* Gives the level of the blocks of the current function that only an exception leads to. */
+int level_of_handlers(const Solver *solver, const Graph *graph);
 /* Whether a side that aborts, at a branch on this source, is a way round what follows. */
 bool may_abort_by_check(const Solver *solver, int source);
 /* Marks the state in which the frame's function returns, and sets its level. */
@@ -60,6 +62,8 @@ void return_past_checks(const Solver *solver, Frame *frame);
 bool may_set_flag(const Solver *solver, u32 function);
 bool callee_serves_check(const Solver *solver, const State *caller, u32 callee);
 bool stores_result_of_check(Solver *solver, const State *state, Value address, Value value);
+/* Whether the calls that a path makes between its accesses are taken to leave a variable alone. */
+bool is_filled_by_check(const Solver *solver, u32 variable);
 /* `untaken` is what the other side of the check would have made of `taken`. */
 void mark_registers_chosen_by_check(State *taken, const State *untaken);
 /* The source of what tells this path from another that it joins. */

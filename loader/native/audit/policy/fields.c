@@ -114,6 +114,11 @@ Value load_from_field(Solver *solver, State *state, Site site, Value address, Va
     if (!solver->fields.has_flags || !find_offset(address, &offset)) {
         return loaded;
     }
+    /* What start-up gets from its runtime, such as the module, was not made by this file. */
+    if (solver->start_up.is_running && address.space == SPACE_FIELD &&
+        address.source == FROM_INPUT) {
+        return loaded;
+    }
     if (tells_of_cpu(loaded)) {
         return is_in_kept_object(address) ? tainted(solver, site, loaded) : loaded;
     }

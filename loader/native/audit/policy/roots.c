@@ -10,7 +10,8 @@
 #include "solver/chains.h"
 #include "solver/fixpoint.h"
 #include "solver/globals.h"
-#include "solver/memory.h"
+#include "solver/escape.h"
+#include "solver/unseen_stores.h"
 #include "solver/worklist.h"
 
 static u32 code_node_at(const Program *program, u64 address) {
@@ -79,6 +80,7 @@ static void run_initialiser(Solver *solver, u32 node, RootKind kind) {
     }; /* the reason for which Windows calls DllMain at load */
     if (!should_run_in_order(solver, node, kind == ROOT_INITIALISER)) {
         request(solver, node, LEVEL_CERTAIN, PHASE_AT_LOAD);
+        expose_to_start_up(solver, node);
         return;
     }
     State *entry = start_up_state(solver, node);
@@ -122,10 +124,19 @@ static void run_module_steps(Solver *solver, Root root) {
 }
 
 static void run_at_load(Solver *solver, Root root) {
-    start_chains_at(solver, root);
     u32 node = code_node_at(solver->program, root.address);
     if (node == NO_NODE) {
         return;
+    }
+    if (root.kind == ROOT_HANDED_MAIN) {
+        if (solver->nodes[node].request.level < LEVEL_INDIRECT) {
+            return; /* it may be a kernel, which a small `main` names behind a check */
+        }
+        root.kind = ROOT_PROGRAM;
+    }
+    start_chains_at(solver, root);
+    if (root.kind == ROOT_PROGRAM) {
+        rewind_to_start_of_program(solver);
     }
     if (root.kind == ROOT_RESOLVER) {
         export_ifunc(solver, node);
@@ -172,6 +183,7 @@ static void assume_called(Solver *solver, u32 function) {
 static void evaluate_start_up(Solver *solver) {
     solver->phase = PHASE_AT_LOAD;
     bind_ifuncs(solver);
+    solver->start_up.is_running = true;
     for (size_t index = 0; index < solver->roots.count; index++) {
         Root root = solver->roots.items[index];
         if (runs_at_load(root)) {
@@ -179,6 +191,7 @@ static void evaluate_start_up(Solver *solver) {
         }
         run_module_steps(solver, root);
     }
+    solver->start_up.is_running = false;
     run_to_fixpoint(solver);
 }
 

@@ -12,6 +12,7 @@ typedef enum {
     ROOT_MODULE_SLOTS, /* the same, where it gives the module's slots: PyModExport_* */
     ROOT_JNI,          /* JNI_OnLoad */
     ROOT_PROGRAM,      /* an executable's entry point */
+    ROOT_HANDED_MAIN,  /* the program's own `main`, if the one before has handed it to a runtime */
 
     /* These run in a call. */
     ROOT_ENTRY,    /* anyone may call it */

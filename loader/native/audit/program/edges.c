@@ -120,7 +120,8 @@ static void read_object(Program *program, u32 node) {
     if (node_of(program, node)->is_field) {
         return;
     }
-    for (u32 next = node + 1; node_of(program, next)->is_field; next++) {
+    u32 fields_stop = end_of_fields(program, node);
+    for (u32 next = node + 1; next < fields_stop; next++) {
         add_edge(program, node, node_start(program, next), EDGE_FIELD);
     }
 }

@@ -232,6 +232,15 @@ static inline bool is_function(const Program *program, u32 node) {
            !has_trait(node_traits(program, node), TRAIT_INVALID);
 }
 
+/* The node after an object and all that may be its fields. */
+static inline u32 end_of_fields(const Program *program, u32 object) {
+    u32 stop = object + 1;
+    while (node_of(program, stop)->is_field) {
+        stop++;
+    }
+    return stop;
+}
+
 static inline Edges edges_from(const Program *program, u32 node) {
     u32 first = program->first_out_edge.items[node];
     u32 count = program->first_out_edge.items[node + 1] - first;

@@ -6,7 +6,7 @@
 #include "solver/chains.h"
 #include "solver/function.h"
 #include "solver/globals.h"
-#include "solver/memory.h"
+#include "solver/escape.h"
 #include "solver/objects.h"
 #include "solver/skim.h"
 #include "solver/worklist.h"
@@ -78,6 +78,10 @@ static void follow_function(Solver *solver, u32 node) {
     bool is_in_flags = result.space == SPACE_HEAP || result.space == SPACE_IMPORT;
     if (!is_in_flags || solver->nodes[node].checking.has_unseen_caller) {
         escape(solver, after, result, level_of_possible_leftover(after, LEVEL_INDIRECT));
+    }
+    Value second_half = after->registers[solver->convention->results[1]]; /* of a small struct */
+    if (second_half.space == SPACE_IMAGE && solver->nodes[node].checking.has_unseen_caller) {
+        escape(solver, after, second_half, untracked_level(solver));
     }
     finish(solver, after, store_global_later);
 }

@@ -109,13 +109,14 @@ static void run_handlers(Solver *solver, Graph *graph, Value stack_at_entry) {
     Frame *frame = current_frame(solver);
     Frame saved = *frame;
     frame->result = NULL;
+    int level = level_of_handlers(solver, graph);
     for (u32 index = 0; index < graph->block_count; index++) {
         if (!graph->blocks[index].is_indirect_target) {
             continue;
         }
         State *state = new_state(&solver->states);
-        state->level = LEVEL_PRESUMED;
-        state->causes[LEVEL_PRESUMED] = CAUSE_HANDLER;
+        state->level = (u8)level;
+        state->causes[state->level] = CAUSE_HANDLER;
         *stack_pointer(solver, state) = plus_offset(stack_at_entry, (u64)-UNKNOWN_FRAME_BYTES);
         note_fork(solver, state);
         go_to(solver, state, index);

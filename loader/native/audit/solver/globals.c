@@ -1,8 +1,10 @@
 #include "solver/globals.h"
 
+#include "policy/checks.h"
 #include "policy/leaks.h"
 #include "policy/relevance.h"
 #include "policy/survey.h"
+#include "solver/unseen_stores.h"
 #include "solver/worklist.h"
 
 static Value value_of_pointer(const Pointer *pointer) {
@@ -80,7 +82,9 @@ Value load_global(Solver *solver, u64 address, int size) {
     facts->variable.last_read = solver->last_fork;
     note_surveyed_read(solver, node);
     value.is_answer |= facts->checking.is_probed;
-    if (!facts->variable.is_clobbered || value.is_answer) {
+    bool has_unseen_writer =
+        facts->variable.is_clobbered || may_have_changed_meanwhile(solver, node);
+    if (!has_unseen_writer || value.is_answer) {
         return value;
     }
     const Pointer *pointer = size == 8 ? pointer_at(program, address) : NULL;
@@ -89,6 +93,19 @@ Value load_global(Solver *solver, u64 address, int size) {
     }
     value = unknown_from(&solver->domain, value, unknown(solver->checks.untracked_source));
     return truncated(&solver->domain, value, size);
+}
+
+Value reload_global(Solver *solver, u64 address, int size, Value stored) {
+    if (stored.is_answer) {
+        return stored;
+    }
+    Value lasting = load_global(solver, address, size);
+    if (!may_have_lost_dated_store(solver, node_at(solver->program, address))) {
+        return stored;
+    }
+    Value either = unknown_from(&solver->domain, stored, lasting);
+    raise_source(&either, solver->checks.untracked_source);
+    return truncated(&solver->domain, either, size);
 }
 
 void wake_readers(Solver *solver, u32 *readers) {
@@ -120,6 +137,7 @@ static void note_stored_pointer(Solver *solver, u32 node, u64 slot, PointsTo poi
 static void set_global(Solver *solver, u32 index, Word word) {
     Word before = solver->globals.words.items[index].now;
     word.written = 0;
+    word.dated = 0;
     solver->globals.words.items[index].now = word;
     u64 address = address_of_key(word.key);
     PointsTo points_to = points_to_of(&solver->domain, read_word(&word));
@@ -191,6 +209,17 @@ void store_global_later(Solver *solver, const Word *word) {
     join_words(&solver->domain, pending, &stored, choice, true);
     pending->written = (u8)written;
     global->source = (u8)max_int(global->source, choice);
+}
+
+void publish_stores(Solver *solver, const State *state) {
+    u8 usual_source = begin_stores_of_path(solver, state);
+    WordRange variables = words_in(state, SPACE_IMAGE);
+    for (u32 index = variables.first; index < variables.stop; index++) {
+        const Word *word = &state->words[index];
+        store_global_later(solver, word);
+        note_address_handed_over(solver, read_word(word));
+    }
+    end_stores_of_path(solver, usual_source);
 }
 
 void clobber(Solver *solver, u32 node) {

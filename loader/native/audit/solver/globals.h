@@ -17,6 +17,9 @@ Word global_word(Solver *solver, u64 address);
 /* The bytes must lie within one word. */
 Value load_global(Solver *solver, u64 address, int size);
 
+/* A path has stored this value, and then made a call that may have replaced it. */
+Value reload_global(Solver *solver, u64 address, int size, Value stored);
+
 /* A list of the functions to evaluate again when something changes; the current one joins it. */
 void add_reader(Solver *solver, u32 *readers);
 void wake_readers(Solver *solver, u32 *readers);
@@ -24,6 +27,10 @@ void wake_readers(Solver *solver, u32 *readers);
 /* Each stores the bytes of a word of the image that are marked as written. */
 void store_global_now(Solver *solver, const Word *word);
 void store_global_later(Solver *solver, const Word *word);
+
+/* A callee that is evaluated separately finds what this path has stored, though the path may
+ * replace that afterwards, or never return. */
+void publish_stores(Solver *solver, const State *state);
 
 /* Code that is not followed may write to this object. That waits like a store. */
 void clobber(Solver *solver, u32 node);

@@ -4,7 +4,7 @@
 #include "policy/checks.h"
 #include "policy/leaks.h"
 #include "solver/globals.h"
-#include "solver/memory.h"
+#include "solver/escape.h"
 
 #define NO_KEY UINT64_MAX
 

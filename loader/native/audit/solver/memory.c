@@ -4,13 +4,13 @@
 #include "policy/checks.h"
 #include "policy/fields.h"
 #include "policy/leaks.h"
+#include "solver/escape.h"
 #include "solver/globals.h"
 #include "solver/join.h"
 #include "solver/objects.h"
-#include "solver/worklist.h"
+#include "solver/unseen_stores.h"
 
-/* Where an object on the stack ends is not known, so it may take up the rest of its frame. */
-static KeyRange rest_of_frame(const Solver *solver, u64 address) {
+KeyRange rest_of_frame(const Solver *solver, u64 address) {
     u64 stop = address + OUTER_OBJECT_BYTES;
     for (int depth = solver->depth; depth > 0; depth--) {
         if (address < solver->frames[depth].stack_top) {
@@ -84,6 +84,9 @@ static Value load_within_word(Solver *solver, State *state, Value address, int s
     if (address.space == SPACE_IMAGE && !(word && bit_field(word->written, offset, size))) {
         return load_global(solver, address.bits, size);
     }
+    if (word && bit_field(word->dated, offset, size)) {
+        return reload_global(solver, address.bits, size, read_bytes(word, offset, size));
+    }
     if (!word) {
         word = kept_word(solver, address);
     }
@@ -115,10 +118,22 @@ Value load(Solver *solver, State *state, Value address, int size) {
     return address.is_answer ? entry_chosen_by_check(address, value) : value;
 }
 
+/* An element that code names by its own address is a node of its own. */
+static void clobber_with_fields(Solver *solver, u32 object) {
+    if (solver->nodes[object].variable.will_be_clobbered) {
+        return;
+    }
+    u32 stop = end_of_fields(solver->program, object);
+    for (u32 node = object; node < stop; node++) {
+        clobber(solver, node);
+    }
+}
+
 static void clobber_pointees(Solver *solver, PointsTo points_to, bool with_answer) {
     NodeSet objects = pointees(&solver->domain, points_to);
     for (u32 index = 0; index < objects.count; index++) {
-        clobber(solver, objects.nodes[index]);
+        clobber_with_fields(solver, objects.nodes[index]);
+        expose_to_start_up(solver, objects.nodes[index]);
         if (with_answer) {
             note_answer_in_object(solver, objects.nodes[index]);
         }
@@ -138,6 +153,9 @@ static void store_untracked(Solver *solver, State *state, Value address, int siz
         lose_track_of_import(solver, address);
     }
     clobber_pointees(solver, address.points_to, tells_of_cpu(value));
+    if (address.points_to) { /* it may replace an element that the path has stored to */
+        date_stores(state);
+    }
     escape(solver, state, value, level_of_stored_address(solver, address, value));
 }
 
@@ -184,7 +202,12 @@ static void note_skipped_store(Solver *solver, Value address, int size, Value va
     }
     Value kept = load(solver, solver->taken_side, address, size);
     kept.is_answer = true;
-    if ((kept.known & low_bits(8 * size)) || address.space == SPACE_HEAP) {
+    bool is_callers =
+        address.space == SPACE_STACK && address.bits >= current_frame(solver)->stack_top;
+    if (is_callers && !is_known(kept)) { /* an output, whose default has been forgotten */
+        raise_source(&kept, FROM_CPU);
+    }
+    if ((kept.known & low_bits(8 * size)) || address.space == SPACE_HEAP || is_callers) {
         write_tracked(solver, solver->taken_side, address, size, kept);
     }
 }
@@ -276,39 +299,26 @@ void copy_memory(Solver *solver, State *state, Value to, Value from, Value count
     }
 }
 
-static void escape_stack_object(Solver *solver, State *state, u64 address, int level) {
-    KeyRange object = rest_of_frame(solver, address);
-    level = level_of_possible_leftover(state, level);
-    for (u32 index = 0; index < state->word_count; index++) {
-        const Word *word = &state->words[index];
-        if (in_key_range(object, word->key) && (word->space == SPACE_IMAGE || word->points_to)) {
-            request_pointees(solver, points_to_of(&solver->domain, read_word(word)), level);
+Value compare_memory(Solver *solver, State *state, Value first, Value second, Value count,
+                     bool stops_at_nul) {
+    Domain *domain = &solver->domain;
+    Value undecided = unknown(solver->checks.untracked_source);
+    if (!is_number(count)) {
+        return undecided;
+    }
+    Value difference = number(0);
+    for (u64 offset = 0; offset < min_u64(count.bits, MAX_STRING_BYTES); offset++) {
+        Value left = load(solver, state, plus_offset(first, offset), 1);
+        Value right = load(solver, state, plus_offset(second, offset), 1);
+        /* A name that a caller gives may choose a kernel, but it is the caller's choice. */
+        if (!is_number(left) || !is_number(right)) {
+            return unknown_from(domain, unknown_from(domain, left, right), undecided);
+        }
+        difference.is_answer |= left.is_answer || right.is_answer;
+        difference.bits = (left.bits - right.bits) & low_bits(32);
+        if (difference.bits || (stops_at_nul && left.bits == 0)) {
+            return difference;
         }
     }
-    drop_numbers(state, object);
-}
-
-void lose_track_of(Solver *solver, State *state, Value address) {
-    if (address.space == SPACE_IMPORT) {
-        lose_track_of_import(solver, address);
-    }
-    if (address.space != SPACE_HEAP) {
-        return;
-    }
-    give_up_object(solver, address);
-    u64 key = key_of(SPACE_HEAP, address.bits);
-    const Word *word = find_word(state, key);
-    if (word && has_bit(word->answers, address.bits & 7) && !is_start_of_allocation(address)) {
-        drop_words(state, (KeyRange){key, key + 1}); /* as by `sscanf(text, "%d", &cpu->fast)` */
-    }
-}
-
-void escape(Solver *solver, State *state, Value value, int level) {
-    lose_track_of(solver, state, value);
-    level = min_int(level, state->level);
-    if (is_on_stack(value)) {
-        escape_stack_object(solver, state, value.bits, level);
-    } else if (may_point_into_image(value)) {
-        request_target(solver, value, level);
-    }
+    return count.bits < MAX_STRING_BYTES ? difference : undecided;
 }

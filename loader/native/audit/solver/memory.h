@@ -1,4 +1,4 @@
-/* Loads and stores through any kind of address, and what follows when an address escapes. */
+/* Loads and stores through any kind of address. */
 #ifndef CPUGATE_SOLVER_MEMORY_H
 #define CPUGATE_SOLVER_MEMORY_H
 
@@ -14,14 +14,14 @@ void store(Solver *solver, State *state, Value address, int size, Value value);
 void fill_memory(Solver *solver, State *state, Value address, Value count, int unit, Value value);
 void copy_memory(Solver *solver, State *state, Value to, Value from, Value count, int unit);
 
+/* Like memcmp, or like strncmp, as code uses them on a vendor's name. */
+Value compare_memory(Solver *solver, State *state, Value first, Value second, Value count,
+                     bool stops_at_nul);
+
 /* Stores unknown bytes from this source. */
 void overwrite(Solver *solver, State *state, Value address, u64 size, int source);
 
-/* Flags on the heap, or in another library, may now be changed unseen through this address. */
-void lose_track_of(Solver *solver, State *state, Value address);
-
-/* Code that is not followed gets this value: it may call it, or read and write through it. What
- * the value leads to is requested at no more than `level`. */
-void escape(Solver *solver, State *state, Value value, int level);
+/* Where an object on the stack ends is not known, so it may take up the rest of its frame. */
+KeyRange rest_of_frame(const Solver *solver, u64 address);
 
 #endif

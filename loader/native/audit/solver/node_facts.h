@@ -37,11 +37,12 @@ typedef struct {
     bool is_read : 1;       /* an object that a skimmed function loads from */
 } Skimming;
 
-/* Written by solver/globals.c. */
+/* Written by solver/globals.c, and `last_handed_over` by solver/unseen_stores.c. */
 typedef struct {
     u32 readers;       /* a list of the functions to evaluate again when the object changes */
     u32 pointer_slots; /* a list of the offsets in the image at which it was given pointers */
     u32 last_read; /* the solver's `last_fork` when a path last read it, not having stored to it */
+    u32 last_handed_over; /* the same when a path last gave its address to unfollowed code */
     bool will_be_clobbered : 1;
     bool is_clobbered : 1; /* code that is not followed may have written to it */
 } Variable;

@@ -8,6 +8,7 @@
 #include "policy/needs.h"
 #include "solver/calls.h"
 #include "solver/join.h"
+#include "solver/escape.h"
 #include "solver/memory.h"
 
 /* `which` is the operation's `left` or `right`. */
@@ -159,6 +160,9 @@ static Value compute(Solver *solver, State *state, const Op *op) {
         return run_select(solver, state, op);
     case OP_OPAQUE:
         return unknown_from(domain, operand(state, op, op->left), operand(state, op, op->right));
+    case OP_COMPARE:
+        return compare_memory(solver, state, registers[op->left], registers[op->right],
+                              registers[T0], false);
     case OP_ASK:
         return truncated(domain, ask(solver, op->condition, (u64)op->immediate), op->width);
     default:

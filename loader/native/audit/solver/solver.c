@@ -34,6 +34,7 @@ void init_solver(Solver *solver, Program *program, Traits lacking) {
     solver->graphs.post_dominators.allocator = allocator;
     solver->nodes = allocate_table(allocator, program->nodes.count, sizeof(NodeFacts));
     solver->relevance = allocate(allocator, program->nodes.count, sizeof(Relevance));
+    solver->start_up.exposures = allocate(allocator, program->nodes.count, sizeof(u8));
     PUSH(allocator, solver->links, (Link){0}); /* index 0 stands for none */
     for (int shared = 0; shared < SHARED_ARGUMENTS; shared++) {
         Arguments arguments;
@@ -68,6 +69,9 @@ void free_solver(Solver *solver) {
     map_free(&solver->globals.index_of_address);
     free(solver->globals.pending_words.items);
     free(solver->globals.pending_clobbers.items);
+
+    free(solver->start_up.exposures);
+    free(solver->start_up.exposures_before_program);
 
     free(solver->objects.kept.items);
     free(solver->objects.words.items);

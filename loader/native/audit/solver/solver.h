@@ -111,6 +111,20 @@ typedef struct {
     u32 reader; /* the function to evaluate again if what is loaded now changes, or NO_NODE */
 } Globals;
 
+/* How far code that start-up has not followed gets at a node. */
+typedef enum {
+    UNEXPOSED,
+    EXPOSED_TO_LOADS,
+    EXPOSED_TO_STORES, /* or, of a function, to calls */
+} Exposure;
+
+/* solver/unseen_stores.c */
+typedef struct {
+    bool is_running; /* the roots are being evaluated in their order */
+    u8 *exposures;   /* of each node */
+    u8 *exposures_before_program;
+} StartUp;
+
 typedef struct {
     u64 slot; /* of the variable that points to it */
     u32 first_word;
@@ -255,6 +269,7 @@ typedef struct {
     Budget budget;
     Worklist worklist;
     Globals globals;
+    StartUp start_up;
     Objects objects;
     Models models;
     Checks checks;

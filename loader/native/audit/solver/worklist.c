@@ -4,7 +4,7 @@
 #include "policy/fields.h"
 #include "policy/leaks.h"
 #include "solver/chains.h"
-#include "solver/memory.h"
+#include "solver/escape.h"
 
 void request_again(Solver *solver, u32 node) {
     NodeFacts *facts = &solver->nodes[node];

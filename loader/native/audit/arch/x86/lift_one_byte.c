@@ -219,6 +219,25 @@ static void lift_string(X86Instruction *x86, int code, int source) {
     }
 }
 
+/* REPE CMPSB, which GCC before version 11 makes of a comparison with a vendor's name. */
+static void lift_compare_strings(X86Instruction *x86) {
+    enum {
+        BIAS = 256 /* keeps a difference of bytes positive, so that the borrow tells its sign */
+    };
+    Instruction *out = x86->out;
+    if (x86->prefix == PREFIX_F3) {
+        emit_move(out, 8, T0, RCX);
+    } else {
+        emit_opaque(out, T0, NONE, NONE);
+    }
+    emit(out, OP_COMPARE, 4, T0, RSI, RDI, 0);
+    emit(out, OP_ADD, 4, T0, T0, IMMEDIATE, BIAS);
+    emit_with_flags(out, OP_SUB, 4, NONE, T0, IMMEDIATE, BIAS);
+    emit_opaque(out, RCX, NONE, NONE);
+    emit_opaque(out, RSI, NONE, NONE);
+    emit_opaque(out, RDI, NONE, NONE);
+}
+
 static void lift_move_of_immediate(X86Instruction *x86, int width) {
     int reg = register_in_opcode(x86);
     if (width >= 4) {
@@ -451,6 +470,9 @@ bool x86_lift_one_byte(X86Instruction *x86) {
     case 0xA4:
     case 0xA5:
         lift_string(x86, OP_COPY, RSI);
+        break;
+    case 0xA6:
+        lift_compare_strings(x86);
         break;
     case 0xA8:
     case 0xA9: /* TEST of RAX */
