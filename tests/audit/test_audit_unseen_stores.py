@@ -144,10 +144,9 @@ def test_a_setter_counts_on_aarch64(tmp_path, entry):
 def test_what_follows_a_catch_is_guarded_only_where_something_checks(tmp_path, condition, runs):
     code = f"""{WIDE}{PRELUDE} APART void work() {{ PAD sink = 0; if ({condition}) throw 1; }}
         int main() {{ try {{ work(); }} catch (int) {{ wide(); }} }}"""
-    (tmp_path / "main.cc").write_text(code)
-    run(tool("g++"), "-O2", "main.cc", "-o", "main", cwd=tmp_path)
-    assert survives("Nehalem", tmp_path / "main") == runs
-    assert cpugate.scan(tmp_path / "main", target="nehalem").exit_code == (0 if runs else 1)
+    path = build(tmp_path, code, cc="g++", suffix=".cpp", shared=False)
+    assert survives("Nehalem", path) == runs
+    assert cpugate.scan(path, target="nehalem").exit_code == (0 if runs else 1)
 
 
 VENDOR = """#include <cpuid.h>
@@ -190,3 +189,23 @@ def test_rust_fills_a_value_through_a_closure(tmp_path, code, expected):
     (tmp_path / "main.rs").write_text(RUST.replace("CODE", code))
     run(tool("rustc"), "-O", "-Awarnings", "main.rs", cwd=tmp_path)
     assert oldest_cpu(tmp_path / "main", program=True) == expected
+
+
+@pytest.mark.parametrize(
+    "code", ["if (flag) puts(one); else wide();", "for (int i = 0; i < rounds; i++) wide();"]
+)
+def test_an_option_is_no_check_though_the_file_asks(tmp_path, code):
+    definitions = """static int rounds = 2;
+        APART void parse(void) { PAD if (!*one) { flag = 1; rounds = atoi(one); } }"""
+    way = (definitions, f'parse(); sink = HAS("sse3"); {code}')
+    assert oldest(tmp_path, way, "main", "") == "Haswell"
+
+
+def test_the_cleanup_of_a_presumed_branch_is_no_surer(tmp_path):
+    code = f"""{WIDE}{PRELUDE}
+        struct Fast {{ ~Fast() {{ wide(); }} }};
+        APART void work() {{ PAD if (!*one) throw 1; }}
+        int main() {{ if (getenv("USE_AVX2")) {{ Fast fast; work(); }} work(); }}"""
+    path = build(tmp_path, code, cc="g++", suffix=".cpp", shared=False)
+    assert survives("Nehalem", path)
+    assert cpugate.scan(path, target="nehalem").exit_code == 0

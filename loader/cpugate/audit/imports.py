@@ -35,7 +35,8 @@ _NAMES_BY_MODEL = {
     "once": r"pthread_once|call_once",
     "windows_once": r"InitOnceExecuteOnce",
     "guard_acquire": r"cxa_guard_acquire",
-    "no_effect": r"cxa_guard_(release|abort)|pthread_(mutex|rwlock|spin)_(rd|wr|un)?lock|free"
+    "guard_release": r"cxa_guard_release",
+    "no_effect": r"cxa_guard_abort|pthread_(mutex|rwlock|spin)_(rd|wr|un)?lock|free"
     r"|Zd[la]Pvm?|gmon_start__|cxa_finalize"
     r"|(Enter|Leave)CriticalSection|sig(empty|fill|add|del)set|sigprocmask",
     "atexit": r"(cxa_|cxa_thread_)?atexit(_impl)?",
@@ -49,6 +50,8 @@ _NAMES_BY_MODEL = {
     "memcmp": r"memcmp|bcmp",
     "strcmp": r"strcmp",
     "strncmp": r"strncmp",
+    "looks_up": r"strn?(case|i)cmp|str(case)?str|memmem|memchr|pthread_getspecific|TlsGetValue"
+    r"|ZNKS(s|t\w+basic_string\w+EE)(7compare|4find)E\w+",
     "malloc": r"[mc]alloc|Zn[wa][my]|PyMem_(Raw)?[MC]alloc",
     "start_main": r"libc_start_main",
     "define_module": r"PyModuleDef_Init",

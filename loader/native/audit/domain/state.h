@@ -12,10 +12,11 @@ typedef struct State {
     u32 regained_at[LEVEL_COUNT]; /* the block at which the path gets each higher level back */
     u32 word_count;
     u8 level;
-    u8 causes[LEVEL_COUNT]; /* of what has lowered the path to each level */
-    bool is_past_check;     /* the path has passed a check of the CPU */
-    bool is_past_own_check; /* it has done so in this function */
-    bool serves_check;      /* this function was called to act on a check's result */
+    u8 causes[LEVEL_COUNT];      /* of what has lowered the path to each level */
+    bool is_past_check;          /* the path has passed a check of the CPU */
+    bool is_past_own_check;      /* it has done so in this function */
+    bool serves_check;           /* this function was called to act on a check's result */
+    bool may_have_started_check; /* it has let code that may ask run unfollowed */
     bool catches_sigill;
     bool has_setjmp;
     Value registers[REGISTER_COUNT];

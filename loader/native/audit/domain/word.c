@@ -56,7 +56,7 @@ void write_bytes(Word *word, int offset, int size, Value value) {
     word->space = value.space;
     word->hints = value.hints & (u8)~HINT_STALE;
     word->written |= (u8)byte_mask;
-    word->dated &= (u8)~byte_mask;
+    word->past_call &= (u8)~byte_mask;
     word->answers = (u8)with_replaced(word->answers, value.is_answer ? ALL_BYTES : 0, byte_mask);
 }
 
@@ -96,5 +96,5 @@ void join_words(Domain *domain, Word *into, const Word *other, int choice, bool 
         offset += size;
     }
     into->written = before.written | other->written;
-    into->dated = before.dated | other->dated;
+    into->past_call = before.past_call | other->past_call;
 }

@@ -9,7 +9,7 @@ enum {
     KEY_ADDRESS_BITS = 60
 };
 
-/* Apart from the key, `written` and `dated`, the fields are those of a Value. */
+/* Apart from the key, `written` and `past_call`, the fields are those of a Value. */
 typedef struct {
     u64 key; /* where the word is: see key_of */
     u64 bits;
@@ -18,9 +18,9 @@ typedef struct {
     u16 sources; /* two bits for each byte */
     u8 space;
     u8 hints;
-    u8 written; /* a bit for each byte that was stored to */
-    u8 answers; /* a bit for each byte */
-    u8 dated;   /* a bit for each byte that was stored to before a call which was not followed */
+    u8 written;   /* a bit for each byte that was stored to */
+    u8 answers;   /* a bit for each byte */
+    u8 past_call; /* a bit for each byte that was stored to before a call which was not followed */
 } Word;
 
 /* Keys sort by space, and then by address. */
@@ -48,7 +48,7 @@ static inline bool same_words(const Word *left, const Word *right) {
     return left->bits == right->bits && left->known == right->known &&
            left->points_to == right->points_to && left->sources == right->sources &&
            left->space == right->space && left->written == right->written &&
-           left->answers == right->answers && left->dated == right->dated;
+           left->answers == right->answers && left->past_call == right->past_call;
 }
 
 /* The bytes must lie within the word. */

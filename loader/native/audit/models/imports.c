@@ -5,8 +5,8 @@
 #include "models/runtimes.h"
 #include "policy/checks.h"
 #include "policy/leaks.h"
-#include "solver/globals.h"
 #include "solver/escape.h"
+#include "solver/globals.h"
 #include "solver/memory.h"
 
 void escape_arguments(ImportCall *call, int level) {
@@ -33,6 +33,12 @@ static void model_plain(ImportCall *call) {
             overwrite(call->solver, call->state, local, 8, call->result.source);
         }
     }
+}
+
+/* Its result depends on what the file has given to the system, such as the name of a feature. */
+static void model_looks_up(ImportCall *call) {
+    model_plain(call);
+    raise_source(&call->result, call->solver->checks.untracked_source);
 }
 
 /* NULL or a negative number means that it failed, which is unlikely. */
@@ -86,6 +92,7 @@ static void model_replies(ImportCall *call) {
 
 const ImportModel IMPORT_MODELS[] = {
     {.name = "plain", .run = model_plain},
+    {.name = "looks_up", .run = model_looks_up},
     {.name = "may_fail", .run = model_may_fail},
     {.name = "foreign", .run = model_foreign},
     {.name = "tells_of_cpu", .run = model_tells_of_cpu, .asks = true},
@@ -105,6 +112,7 @@ const ImportModel IMPORT_MODELS[] = {
     {.name = "once", .run = model_once},
     {.name = "windows_once", .run = model_windows_once},
     {.name = "guard_acquire", .run = model_guard_acquire},
+    {.name = "guard_release", .run = model_guard_release},
     {.name = "atexit", .run = model_atexit},
     {.name = "pthread_create", .run = model_pthread_create},
     {.name = "pthread_join", .run = model_pthread_join},

@@ -139,6 +139,13 @@ void model_guard_acquire(ImportCall *call) {
     call->result = number(1);
 }
 
+/* But what start-up has initialised stays so, as a registry that constructors add to must. */
+void model_guard_release(ImportCall *call) {
+    if (call->solver->start_up.is_running) {
+        store(call->solver, call->state, call_argument(call, 0), 1, number(1));
+    }
+}
+
 void model_atexit(ImportCall *call) {
     escape(call->solver, call->state, call_argument(call, 0), LEVEL_INDIRECT);
     call->result = number(0);

@@ -23,6 +23,7 @@ void model_no_effect(ImportCall *call);
 void model_once(ImportCall *call);
 void model_windows_once(ImportCall *call);
 void model_guard_acquire(ImportCall *call);
+void model_guard_release(ImportCall *call);
 void model_atexit(ImportCall *call);
 void model_pthread_create(ImportCall *call);
 void model_pthread_join(ImportCall *call);

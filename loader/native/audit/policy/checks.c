@@ -151,14 +151,22 @@ int level_past_switch(Solver *solver, const State *state, Value target) {
     return level_past(target.source);
 }
 
-int level_of_handlers(const Solver *solver, const Graph *graph) {
-    for (u32 index = 0; index < graph->block_count; index++) {
+int level_of_handlers(const Solver *solver, const Graph *graph, const Visit *visits) {
+    int level = unfollowed_level(solver);
+    bool may_throw = false;
+    /* Which call a handler belongs to is not known, so the least sure one counts. */
+    for (u32 index = 0; level > LEVEL_PRESUMED && index < graph->block_count; index++) {
         const Block *block = &graph->blocks[index];
-        if (!block->is_indirect_target && has_op(graph, block, OP_CALL)) {
-            return min_int(solver->frames[solver->depth].way.level, unfollowed_level(solver));
+        if (block->is_indirect_target) {
+            break; /* and only handlers follow */
+        }
+        bool is_unmet_abort = block->flow == FLOW_TRAP && visits[index].level == LEVEL_UNREACHED;
+        if (!is_unmet_abort && has_op(graph, block, OP_CALL)) {
+            may_throw = true;
+            level = min_int(level, visits[index].level);
         }
     }
-    return LEVEL_PRESUMED; /* nothing can throw, so they may be data */
+    return may_throw ? max_int(level, LEVEL_PRESUMED) : LEVEL_PRESUMED; /* else they may be data */
 }
 
 static void mark_as_result_of_check(Value *result) {
@@ -233,8 +241,7 @@ bool stores_result_of_check(Solver *solver, const State *state, Value address, V
     return state->is_past_own_check && !is_local;
 }
 
-/* Detection starts from a constant, and adds to it after each call that asks. */
-bool is_filled_by_check(const Solver *solver, u32 variable) {
+bool may_be_flag(const Solver *solver, u32 variable) {
     return solver->nodes[variable].checking.holds_answers ||
            asks_or_calls_question(solver, solver->frames[solver->depth].node);
 }
@@ -304,42 +311,6 @@ void note_installed(Solver *solver, const State *state, Value value) {
         solver->way = way_of(state);
         request(solver, node, min_int(state->level, LEVEL_REACHED), PHASE_IN_CALL);
     }
-}
-
-/* In the Itanium C++ ABI two words precede its methods: an offset of 0, and the class's type. */
-static bool is_virtual_table(const Program *program, u64 address) {
-    const Pointer *first_method = pointer_at(program, address);
-    if (!first_method || !code_left(program, first_method->target) ||
-        pointer_at(program, address - 16)) {
-        return false;
-    }
-    const Segment *segment = segment_at(program, address - 16);
-    if (!segment || segment->is_writable || address - segment->address > segment->file_size) {
-        return false;
-    }
-    static const u8 ZERO[8];
-    return memcmp(segment->bytes + (address - 16 - segment->address), ZERO, sizeof ZERO) == 0;
-}
-
-/* Whether one of its functions may say if the others can be used. */
-static bool has_entry_near_check(const Solver *solver, u32 table) {
-    Edges entries = edges_from(solver->program, table);
-    for (u32 index = 0; index < entries.count; index++) {
-        if (leads_to_check(solver, entries.items[index].node)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* A dispatcher chooses which class to make an object of, and does not make one to leave it unused.
- */
-int level_of_stored_address(const Solver *solver, Value place, Value address) {
-    const Program *program = solver->program;
-    bool constructs = is_start_of_allocation(place) && address.space == SPACE_IMAGE &&
-                      is_virtual_table(program, address.bits);
-    bool is_used = constructs && !has_entry_near_check(solver, node_at(program, address.bits));
-    return is_used ? LEVEL_REACHED : LEVEL_INDIRECT;
 }
 
 int level_of_foreign_arguments(const Solver *solver, const State *state) {

@@ -50,7 +50,7 @@ int pass_undecided_switch(Solver *solver, State *state, Value target);
 /* The same through one that was not, so that the cases may be those of any switch. */
 int level_past_switch(Solver *solver, const State *state, Value target);
 /* Gives the level of the blocks of the current function that only an exception leads to. */
-int level_of_handlers(const Solver *solver, const Graph *graph);
+int level_of_handlers(const Solver *solver, const Graph *graph, const Visit *visits);
 /* Whether a side that aborts, at a branch on this source, is a way round what follows. */
 bool may_abort_by_check(const Solver *solver, int source);
 /* Marks the state in which the frame's function returns, and sets its level. */
@@ -62,8 +62,9 @@ void return_past_checks(const Solver *solver, Frame *frame);
 bool may_set_flag(const Solver *solver, u32 function);
 bool callee_serves_check(const Solver *solver, const State *caller, u32 callee);
 bool stores_result_of_check(Solver *solver, const State *state, Value address, Value value);
-/* Whether the calls that a path makes between its accesses are taken to leave a variable alone. */
-bool is_filled_by_check(const Solver *solver, u32 variable);
+/* Whether a variable holds answers, or the function that reads it asks and so may be filling it.
+ * Unfollowed calls are taken to leave it alone, since detection makes many between its stores. */
+bool may_be_flag(const Solver *solver, u32 variable);
 /* `untaken` is what the other side of the check would have made of `taken`. */
 void mark_registers_chosen_by_check(State *taken, const State *untaken);
 /* The source of what tells this path from another that it joins. */
@@ -97,9 +98,6 @@ void note_installed(Solver *solver, const State *state, Value value);
 static inline int untracked_level(const Solver *solver) {
     return level_past(solver->checks.untracked_source);
 }
-
-/* Of an address that is stored in memory which is not followed. */
-int level_of_stored_address(const Solver *solver, Value place, Value address);
 
 /* Of what is passed to another library. Given a kernel and a plain function, it may pick one. */
 int level_of_foreign_arguments(const Solver *solver, const State *state);

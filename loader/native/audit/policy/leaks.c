@@ -38,6 +38,24 @@ void note_foreign_arguments(Solver *solver, const State *state) {
     }
 }
 
+/* They may be a table of kernels and their ranks, which is then sorted or searched. */
+void note_escaped_locals(Solver *solver, const State *state, KeyRange locals) {
+    if (solver->checks.has_leaked || !solver->checks.asks) {
+        return;
+    }
+    bool has_way_to_use = false;
+    bool has_answer = false;
+    u32 index = word_position(state, locals.start);
+    for (; index < state->word_count && state->words[index].key < locals.stop; index++) {
+        u32 node = function_at(solver->program, read_word(&state->words[index]));
+        has_way_to_use |= node != NO_NODE && solver->relevance[node].leads_to_use;
+        has_answer |= node == NO_NODE && state->words[index].answers;
+    }
+    if (has_way_to_use && has_answer) {
+        note_leak(solver);
+    }
+}
+
 /* `if (!has_avx2) use_plain_code(new_object);` may clear a flag that was set by default. */
 void note_separate_arguments(Solver *solver, const State *state, u32 callee) {
     if (!state->is_past_own_check || solver->relevance[callee].leads_to_use) {

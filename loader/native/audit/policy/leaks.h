@@ -15,6 +15,8 @@ void note_guarded_transfer(Solver *solver, Value target);
 void note_escaped_function(Solver *solver, u32 function, int level);
 /* Another library that is given a function may call it with the other arguments. */
 void note_foreign_arguments(Solver *solver, const State *state);
+/* Code that is not followed gets these words of the stack. */
+void note_escaped_locals(Solver *solver, const State *state, KeyRange locals);
 /* A callee that is not inlined is given these arguments. */
 void note_separate_arguments(Solver *solver, const State *state, u32 callee);
 /* A path has stored an answer in an object. */

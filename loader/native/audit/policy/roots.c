@@ -3,14 +3,15 @@
 #include "models/questions.h"
 #include "models/runtimes.h"
 #include "policy/checks.h"
+#include "policy/classes.h"
 #include "policy/effort.h"
 #include "policy/fields.h"
 #include "policy/needs.h"
 #include "policy/relevance.h"
 #include "solver/chains.h"
+#include "solver/escape.h"
 #include "solver/fixpoint.h"
 #include "solver/globals.h"
-#include "solver/escape.h"
 #include "solver/unseen_stores.h"
 #include "solver/worklist.h"
 
@@ -80,7 +81,8 @@ static void run_initialiser(Solver *solver, u32 node, RootKind kind) {
     }; /* the reason for which Windows calls DllMain at load */
     if (!should_run_in_order(solver, node, kind == ROOT_INITIALISER)) {
         request(solver, node, LEVEL_CERTAIN, PHASE_AT_LOAD);
-        expose_to_start_up(solver, node);
+        expose_in_start_up(solver, node);
+        solver->start_up.may_have_started_check |= solver->relevance[node].is_relevant;
         return;
     }
     State *entry = start_up_state(solver, node);
@@ -103,6 +105,8 @@ static void run_initialiser(Solver *solver, u32 node, RootKind kind) {
     if (kind == ROOT_MODULE_SLOTS) {
         find_module_steps(solver, after, result_of(solver, after));
     }
+    solver->start_up.may_have_started_check |=
+        after->may_have_started_check && kind != ROOT_PROGRAM;
     /* The runtime makes entry points of what a module returns. */
     if (kind == ROOT_MODULE || kind == ROOT_MODULE_SLOTS) {
         escape(solver, after, result_of(solver, after), LEVEL_REACHED);
@@ -208,7 +212,9 @@ static void evaluate_calls(Solver *solver) {
             assume_called(solver, node);
         }
     }
-    run_to_fixpoint(solver);
+    do {
+        run_to_fixpoint(solver);
+    } while (request_made_classes(solver));
 }
 
 static bool exports_ifunc(const Solver *solver) {

@@ -6,9 +6,9 @@
 #include "policy/effort.h"
 #include "policy/leaks.h"
 #include "policy/page_size.h"
+#include "solver/escape.h"
 #include "solver/function.h"
 #include "solver/globals.h"
-#include "solver/escape.h"
 #include "solver/unseen_stores.h"
 #include "solver/worklist.h"
 
@@ -24,7 +24,7 @@ void return_from_call(Solver *solver, State *state, Value result) {
     }
     u64 vector_bytes = VECTOR_BYTES * (u64)convention->caller_saved_vectors;
     drop_words(state, (KeyRange){key_of(SPACE_VECTOR, 0), key_of(SPACE_VECTOR, vector_bytes)});
-    date_stores(state);
+    mark_stores_as_past_call(state);
     state->registers[convention->results[0]] = result;
     state->registers[convention->results[1]] = unknown(result.source);
     state->registers[FLAGS] = unknown(result.source);
@@ -62,6 +62,7 @@ static bool call_inline(Solver *solver, State *state, u32 node, CallSite site) {
     memcpy(state->words, after->words, after->word_count * sizeof(Word));
     state->word_count = after->word_count;
     state->catches_sigill = after->catches_sigill;
+    state->may_have_started_check = after->may_have_started_check;
     state->has_setjmp |= after->has_setjmp;
     lower_level(state, after->level, way_of(after).cause, NO_BLOCK);
     solver->way = way_of(state);
@@ -113,21 +114,20 @@ static void escape_stack(Solver *solver, State *state) {
 void call_separately(Solver *solver, State *state, u32 node) {
     const NodeFacts *callee = &solver->nodes[node];
     note_unseen_caller(solver, node);
-    expose_to_start_up(solver, node);
+    note_unfollowed_call(solver, state, node);
     note_separate_arguments(solver, state, node);
     /* It would not see what this path has just stored, so it waits until that has taken effect. */
     bool is_new = callee->request.level == LEVEL_UNREACHED;
     if (solver->relevance[node].is_relevant && is_new && holds_answers(state, SPACE_IMAGE)) {
         defer(solver, node);
     }
-    publish_stores(solver, state);
+    if (solver->relevance[node].is_relevant) {
+        publish_stores(solver, state);
+    }
     request_call(solver, node, state);
     /* Only a relevant callee is evaluated, and then shows what it does with its arguments. */
     if (!solver->relevance[node].is_relevant) {
         escape_register_arguments(solver, state, LEVEL_INDIRECT);
-    }
-    for (int index = 0; index < solver->convention->argument_count; index++) {
-        note_address_handed_over(solver, argument(solver, state, index));
     }
     escape_stack(solver, state);
     return_from_call(solver, state, result_of_separate_call(solver, node));
@@ -165,6 +165,7 @@ static void call_unknown(Solver *solver, State *state, Value target, u32 node) {
     } else {
         request(solver, node, LEVEL_PRESUMED, PHASE_IN_CALL);
     }
+    note_unfollowed_call(solver, state, NO_NODE);
     publish_stores(solver, state);
     register_jni_methods(solver, state);
     for (int index = 0; index < solver->convention->argument_count; index++) {

@@ -2,6 +2,7 @@
 
 #include "models/imports.h"
 #include "policy/checks.h"
+#include "policy/leaks.h"
 #include "solver/memory.h"
 #include "solver/objects.h"
 #include "solver/unseen_stores.h"
@@ -19,6 +20,14 @@ void lose_track_of(Solver *solver, State *state, Value address) {
     const Word *word = find_word(state, key);
     if (word && has_bit(word->answers, address.bits & 7) && !is_start_of_allocation(address)) {
         drop_words(state, (KeyRange){key, key + 1}); /* as by `sscanf(text, "%d", &cpu->fast)` */
+    }
+}
+
+static void hand_over(Solver *solver, State *state, Value address) {
+    note_address_handed_over(solver, state, address);
+    u32 function = function_at(solver->program, address);
+    if (function != NO_NODE) {
+        note_unseen_caller(solver, function); /* it may be a registry's test of the CPU */
     }
 }
 
@@ -41,8 +50,9 @@ static void add_local(const Solver *solver, EscapedLocals *locals, u64 address) 
     }
 }
 
-static void escape_held_addresses(Solver *solver, const State *state, EscapedLocals *locals,
+static void escape_held_addresses(Solver *solver, State *state, EscapedLocals *locals,
                                   KeyRange part, int level) {
+    note_escaped_locals(solver, state, part);
     u32 index = word_position(state, part.start);
     for (; index < state->word_count && state->words[index].key < part.stop; index++) {
         if (!may_hold_address(&state->words[index])) {
@@ -54,7 +64,7 @@ static void escape_held_addresses(Solver *solver, const State *state, EscapedLoc
             continue;
         }
         if (locals->may_be_used_now) {
-            note_address_handed_over(solver, held);
+            hand_over(solver, state, held);
         }
         request_pointees(solver, points_to_of(&solver->domain, held), level);
     }
@@ -83,7 +93,7 @@ void escape(Solver *solver, State *state, Value value, int level) {
         escape_local(solver, state, value.bits, level, may_be_used_now);
     } else if (may_point_into_image(value)) {
         if (may_be_used_now) {
-            note_address_handed_over(solver, value);
+            hand_over(solver, state, value);
         }
         request_target(solver, value, level);
     }

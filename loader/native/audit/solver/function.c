@@ -6,6 +6,7 @@
 #include "solver/join.h"
 #include "solver/operations.h"
 #include "solver/transfers.h"
+#include "solver/unseen_stores.h"
 
 static Graph *graph_of(Solver *solver, u32 node) {
     Runs *runs = &solver->nodes[node].runs;
@@ -68,6 +69,7 @@ static void visit_block(Solver *solver, Graph *graph, u32 index) {
     }
     regain_level(state, index);
     solver->way = way_of(state);
+    visit->level = (u8)max_int(visit->level, state->level);
     const Block *block = &graph->blocks[index];
     if (block->is_loop_head) {
         state = enter_loop(solver, visit, state);
@@ -100,7 +102,7 @@ static void run_pending_blocks(Solver *solver, Graph *graph) {
         if (visit->loop_state) {
             release_state(&solver->states, visit->loop_state);
         }
-        *visit = (Visit){0};
+        *visit = (Visit){.level = visit->level};
     }
 }
 
@@ -109,7 +111,7 @@ static void run_handlers(Solver *solver, Graph *graph, Value stack_at_entry) {
     Frame *frame = current_frame(solver);
     Frame saved = *frame;
     frame->result = NULL;
-    int level = level_of_handlers(solver, graph);
+    int level = level_of_handlers(solver, graph, &solver->visits.items[frame->first_visit]);
     for (u32 index = 0; index < graph->block_count; index++) {
         if (!graph->blocks[index].is_indirect_target) {
             continue;
@@ -179,6 +181,7 @@ State *evaluate_function(Solver *solver, u32 node, State *state) {
     NodeFacts *facts = &solver->nodes[node];
     /* With an indirect jump, such blocks have been taken for its cases. */
     bool has_handlers = graph->has_indirect_targets && !graph->has_indirect_jump;
+    has_handlers &= !is_waiting_for_check(solver); /* the calls that they belong to come first */
     if (has_handlers && solver->relevance[node].leads_to_use && !facts->runs.has_run_handlers) {
         facts->runs.has_run_handlers = true;
         run_handlers(solver, graph, stack_at_entry);

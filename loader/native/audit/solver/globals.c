@@ -65,7 +65,7 @@ void add_reader(Solver *solver, u32 *readers) {
     add_to_list(solver, readers, solver->globals.reader);
 }
 
-Value load_global(Solver *solver, u64 address, int size) {
+Value load_global(Solver *solver, const State *state, u64 address, int size) {
     const Program *program = solver->program;
     u32 node = node_at(program, address);
     if (node == NO_NODE) {
@@ -82,30 +82,33 @@ Value load_global(Solver *solver, u64 address, int size) {
     facts->variable.last_read = solver->last_fork;
     note_surveyed_read(solver, node);
     value.is_answer |= facts->checking.is_probed;
-    bool has_unseen_writer =
-        facts->variable.is_clobbered || may_have_changed_meanwhile(solver, node);
-    if (!has_unseen_writer || value.is_answer) {
+    bool is_clobbered = facts->variable.is_clobbered;
+    if (value.is_answer || !(is_clobbered || may_have_changed_meanwhile(solver, node))) {
         return value;
     }
     const Pointer *pointer = size == 8 ? pointer_at(program, address) : NULL;
     if (pointer && pointer->is_linkage) {
         return value;
     }
+    if (!is_clobbered) {
+        return after_unseen_store(solver, state, value, size);
+    }
     value = unknown_from(&solver->domain, value, unknown(solver->checks.untracked_source));
     return truncated(&solver->domain, value, size);
 }
 
-Value reload_global(Solver *solver, u64 address, int size, Value stored) {
+Value reload_global(Solver *solver, const State *state, u64 address, int size, Value stored) {
     if (stored.is_answer) {
         return stored;
     }
-    Value lasting = load_global(solver, address, size);
-    if (!may_have_lost_dated_store(solver, node_at(solver->program, address))) {
+    Value lasting = load_global(solver, state, address, size);
+    if (!may_have_lost_own_store(solver, node_at(solver->program, address))) {
         return stored;
     }
-    Value either = unknown_from(&solver->domain, stored, lasting);
-    raise_source(&either, solver->checks.untracked_source);
-    return truncated(&solver->domain, either, size);
+    Domain *domain = &solver->domain;
+    Value either = after_unseen_store(solver, state, stored, size);
+    either.points_to = unite(domain, either.points_to, points_to_of(domain, lasting));
+    return either;
 }
 
 void wake_readers(Solver *solver, u32 *readers) {
@@ -137,7 +140,7 @@ static void note_stored_pointer(Solver *solver, u32 node, u64 slot, PointsTo poi
 static void set_global(Solver *solver, u32 index, Word word) {
     Word before = solver->globals.words.items[index].now;
     word.written = 0;
-    word.dated = 0;
+    word.past_call = 0;
     solver->globals.words.items[index].now = word;
     u64 address = address_of_key(word.key);
     PointsTo points_to = points_to_of(&solver->domain, read_word(&word));
@@ -215,9 +218,7 @@ void publish_stores(Solver *solver, const State *state) {
     u8 usual_source = begin_stores_of_path(solver, state);
     WordRange variables = words_in(state, SPACE_IMAGE);
     for (u32 index = variables.first; index < variables.stop; index++) {
-        const Word *word = &state->words[index];
-        store_global_later(solver, word);
-        note_address_handed_over(solver, read_word(word));
+        store_global_later(solver, &state->words[index]);
     }
     end_stores_of_path(solver, usual_source);
 }

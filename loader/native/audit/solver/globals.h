@@ -15,10 +15,10 @@ Word initial_word(const Program *program, u64 address);
 Word global_word(Solver *solver, u64 address);
 
 /* The bytes must lie within one word. */
-Value load_global(Solver *solver, u64 address, int size);
+Value load_global(Solver *solver, const State *state, u64 address, int size);
 
 /* A path has stored this value, and then made a call that may have replaced it. */
-Value reload_global(Solver *solver, u64 address, int size, Value stored);
+Value reload_global(Solver *solver, const State *state, u64 address, int size, Value stored);
 
 /* A list of the functions to evaluate again when something changes; the current one joins it. */
 void add_reader(Solver *solver, u32 *readers);

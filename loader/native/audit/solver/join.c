@@ -3,8 +3,8 @@
 #include "policy/caches.h"
 #include "policy/checks.h"
 #include "policy/leaks.h"
-#include "solver/globals.h"
 #include "solver/escape.h"
+#include "solver/globals.h"
 
 #define NO_KEY UINT64_MAX
 
@@ -128,6 +128,7 @@ static bool join_path_facts(Solver *solver, State *into, const State *other) {
     into->is_past_check |= other->is_past_check;
     into->is_past_own_check |= other->is_past_own_check;
     into->serves_check |= other->serves_check;
+    into->may_have_started_check |= other->may_have_started_check;
     into->catches_sigill |= other->catches_sigill;
     into->has_setjmp |= other->has_setjmp;
     if (into->fork != other->fork) {

@@ -2,6 +2,7 @@
 
 #include "models/imports.h"
 #include "policy/checks.h"
+#include "policy/classes.h"
 #include "policy/fields.h"
 #include "policy/leaks.h"
 #include "solver/escape.h"
@@ -82,10 +83,10 @@ static Value load_within_word(Solver *solver, State *state, Value address, int s
     int offset = address.bits & 7;
     const Word *word = find_word(state, key_of(address.space, address.bits));
     if (address.space == SPACE_IMAGE && !(word && bit_field(word->written, offset, size))) {
-        return load_global(solver, address.bits, size);
+        return load_global(solver, state, address.bits, size);
     }
-    if (word && bit_field(word->dated, offset, size)) {
-        return reload_global(solver, address.bits, size, read_bytes(word, offset, size));
+    if (word && bit_field(word->past_call, offset, size)) {
+        return reload_global(solver, state, address.bits, size, read_bytes(word, offset, size));
     }
     if (!word) {
         word = kept_word(solver, address);
@@ -133,7 +134,7 @@ static void clobber_pointees(Solver *solver, PointsTo points_to, bool with_answe
     NodeSet objects = pointees(&solver->domain, points_to);
     for (u32 index = 0; index < objects.count; index++) {
         clobber_with_fields(solver, objects.nodes[index]);
-        expose_to_start_up(solver, objects.nodes[index]);
+        expose_in_start_up(solver, objects.nodes[index]);
         if (with_answer) {
             note_answer_in_object(solver, objects.nodes[index]);
         }
@@ -154,9 +155,10 @@ static void store_untracked(Solver *solver, State *state, Value address, int siz
     }
     clobber_pointees(solver, address.points_to, tells_of_cpu(value));
     if (address.points_to) { /* it may replace an element that the path has stored to */
-        date_stores(state);
+        mark_stores_as_past_call(state);
     }
-    escape(solver, state, value, level_of_stored_address(solver, address, value));
+    note_stored_address(solver, state, address, value);
+    escape(solver, state, value, LEVEL_INDIRECT);
 }
 
 /* Whether storing the value tells no more than a missing word does. */

@@ -7,9 +7,10 @@
 #include "policy/leaks.h"
 #include "policy/needs.h"
 #include "solver/calls.h"
-#include "solver/join.h"
 #include "solver/escape.h"
+#include "solver/join.h"
 #include "solver/memory.h"
+#include "solver/unseen_stores.h"
 
 /* `which` is the operation's `left` or `right`. */
 static Value operand(const State *state, const Op *op, int which) {
@@ -182,7 +183,7 @@ static void assign(const Solver *solver, State *state, int to, Value value) {
 static bool run_load(Solver *solver, State *state, Site site) {
     const Op *op = op_at(site);
     Value address = address_of(state, op);
-    if (loads_flag_through_null(solver, address)) {
+    if (loads_flag_through_null(solver, address) || waits_for_check(solver, state, address)) {
         return false;
     }
     Value loaded = load(solver, state, address, op->width);

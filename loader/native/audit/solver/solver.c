@@ -81,6 +81,7 @@ void free_solver(Solver *solver) {
     map_free(&solver->models.answer_of_question);
     free(solver->models.module_steps.items);
 
+    free(solver->checks.made_classes.items);
     free(solver->fields.bytes.items);
     map_free(&solver->fields.index_of_offset);
     free(solver->survey.candidates.items);

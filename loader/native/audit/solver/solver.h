@@ -31,6 +31,7 @@ typedef struct {
     State *pending;    /* the join of the paths that wait to enter it */
     State *loop_state; /* at a loop's head: what the last turn started with */
     u32 turns;
+    u8 level;            /* of the surest path that has entered it */
     bool has_come_round; /* some of `pending` has come round a loop */
 } Visit;
 
@@ -123,6 +124,7 @@ typedef struct {
     bool is_running; /* the roots are being evaluated in their order */
     u8 *exposures;   /* of each node */
     u8 *exposures_before_program;
+    bool may_have_started_check; /* an earlier root has, as State says of a path */
 } StartUp;
 
 typedef struct {
@@ -154,7 +156,13 @@ typedef struct {
     bool has_set_foreign_flag; /* so what other libraries' variables held is no longer known */
 } Models;
 
-/* policy/checks.c and policy/leaks.c */
+/* A path has made an object of the class that has this table of methods. */
+typedef struct {
+    u32 table;
+    u32 chain;
+} MadeClass;
+
+/* policy/checks.c, policy/leaks.c and policy/classes.c */
 typedef struct {
     bool has_hidden_checks; /* the file may ask in a way that is not modelled, as /proc/cpuinfo */
     bool others_may_ask;    /* another library's result may tell of the CPU */
@@ -164,6 +172,7 @@ typedef struct {
     bool has_lost_kernel;   /* such a pointer may lead to a use */
     u64 passed;             /* how often a path has passed a check that was worked out */
     u8 untracked_source;    /* the source of a variable whose writers are not all known */
+    ARRAY(MadeClass) made_classes;
 } Checks;
 
 /* A byte of an object on the heap, in which a path has stored what may be an answer. */
