@@ -78,6 +78,10 @@ ONCE = {
         "static void (*step)() = wide;",
         "std::call_once(once, [] { if (!IS_FAST) step = plain; }); step();",
     ),
+    "a flag that a large callee reads": (
+        f"static bool is_slow; APART void work() {{ {'count++;' * 99} if (!is_slow) wide(); }}",
+        "std::call_once(once, [] { is_slow = !IS_FAST; }); work();",
+    ),
 }
 
 
@@ -107,6 +111,46 @@ def test_what_call_once_replaces_is_not_read_as_it_was_before(tmp_path, idiom, t
     runs = survives("Nehalem", driver("gcc"), path)
     assert runs == (tested == "avx2")
     assert cpugate.scan(path, target="nehalem").exit_code == (0 if runs else 1)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'if (strstr(name, ".wav")) wide();',
+        'if (std::string(name) == "a.wav") wide();',
+        "Kernel *volatile kernel = new Wide; count = IS_FAST; kernel->go();",
+    ],
+)
+def test_the_like_of_an_idiom_is_no_check(tmp_path, code):
+    definitions = KERNELS.replace("CONSTRUCT", "").replace("__attribute__((noipa))", "")
+    definitions += 'static const char *volatile name = "a.wav"; int ask() { return IS_FAST; }'
+    assert oldest_cpu(in_cpp(tmp_path, definitions, code)) == "Haswell"
+
+
+def test_a_programs_callee_does_not_read_a_flag_before_call_once_either(tmp_path):
+    definitions, code = ONCE["a flag that a large callee reads"]
+    source = f"#include <mutex>{WIDE}{PRELUDE}{definitions}"
+    source += f"static std::once_flag once; int main() {{ {code} }}"
+    path = build(tmp_path, source, '-DTESTED="avx2"', cc="g++", suffix=".cpp", shared=False)
+    assert oldest_cpu(path, program=True) == "qemu64"
+
+
+def test_a_look_up_that_is_too_costly_to_follow_again_may_still_be_a_check(tmp_path):
+    """Taken for the heap, it would open a kernel that a plainer CPU has shown to be guarded."""
+    code = f"""#include <cpuid.h>{WIDE}{PRELUDE}
+    APART unsigned ask(int leaf) {{ unsigned a, b, c, d; __cpuid_count(leaf, 0, a, b, c, d);
+        {"count++;" * 2} return leaf == 1 ? c : b; }}
+    static char features[8], is_filled;
+    APART void fill(void) {{
+        features[1] = !!(ask(1) & bit_AVX);
+        if (features[1]) for (int i = 0; i < 200; i++) features[1] = !!(ask(7) & bit_AVX2);
+    }}
+    APART int has(int feature) {{ if (!is_filled) fill(); is_filled = 1; {"count++;" * 9}
+        return features[feature]; }}"""
+    code += "".join(f"void run{n}(void) {{ if (has(1)) wide(); count = {n}; }}" for n in range(40))
+    path = build(tmp_path, code + "void run(void) { run39(); }")
+    assert survives("SandyBridge", driver("gcc"), path)
+    assert cpugate.scan(path, target="sandybridge").exit_code == 0
 
 
 def test_a_static_that_start_up_has_made_is_not_made_again(tmp_path):

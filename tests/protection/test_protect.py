@@ -168,6 +168,17 @@ def test_each_module_of_a_file_is_judged_by_its_own_start_up(tmp_path, name):
     assert is_refused == dies(f"import {name}", tmp_path) == (name != "plain")
 
 
+def test_another_modules_check_does_not_guard_this_one(tmp_path):
+    polite = """static PyModuleDef polite = {PyModuleDef_HEAD_INIT, "polite"};
+    PyMODINIT_FUNC PyInit_NAME(void) {
+        return __builtin_cpu_supports("avx2") ? PyModuleDef_Init(&polite) : NULL;
+    }"""
+    others = polite.replace("NAME", "first") + polite.replace("NAME", "z").replace("polite", "last")
+    module(tmp_path, before=WIDE + others, init="wide()")
+    assert dies("import fast", tmp_path)
+    assert "needs avx2" in error_of("import fast", tmp_path)
+
+
 def test_a_constructor_in_a_module_is_refused_to_ctypes_too(tmp_path):
     module(tmp_path, "-s", **PLACES["constructor"])
     code = "import ctypes; ctypes.CDLL('./fast.so')"

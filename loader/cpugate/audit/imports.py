@@ -50,8 +50,10 @@ _NAMES_BY_MODEL = {
     "memcmp": r"memcmp|bcmp",
     "strcmp": r"strcmp",
     "strncmp": r"strncmp",
-    "looks_up": r"strn?(case|i)cmp|str(case)?str|memmem|memchr|pthread_getspecific|TlsGetValue"
+    "matches_name": r"strn?(case|i)cmp|str(case)?str"
     r"|ZNKS(s|t\w+basic_string\w+EE)(7compare|4find)E\w+",
+    "get_specific": r"pthread_getspecific|TlsGetValue",
+    "set_specific": r"pthread_setspecific|TlsSetValue",
     "malloc": r"[mc]alloc|Zn[wa][my]|PyMem_(Raw)?[MC]alloc",
     "start_main": r"libc_start_main",
     "define_module": r"PyModuleDef_Init",

@@ -66,7 +66,11 @@ def infer(
         why = "there is not enough memory" if isinstance(error, MemoryError) else damage(error)
         return Inference(problem=f"its code can't be audited: {why}", cause=FAILED)
     return Inference(
-        reaches=tuple(reaches), asks=program.asks, largest_page=largest_page, page_refuser=refuser
+        reaches=tuple(reaches),
+        asks=program.asks,
+        has_several_modules=program.has_several_modules,
+        largest_page=largest_page,
+        page_refuser=refuser,
     )
 
 

@@ -22,7 +22,7 @@ from cpugate.audit.roots import (
 )
 from cpugate.audit.traits import PROBE, Decoder, joined
 from cpugate.errors import FileError
-from cpugate.formats.imports import ALONE, Surroundings
+from cpugate.formats.imports import ALONE, MODULE_ENTRIES, Surroundings
 from cpugate.formats.library import EXECUTABLE, PE, Library
 
 # Ways to learn of the CPU that the engine does not follow.
@@ -120,6 +120,10 @@ class Program:
             entries=[*roots.entries, *filter(None, self._finalisers)],
             internal=roots.internal + self.image.thread_locals(),
         )
+
+    @property
+    def has_several_modules(self) -> bool:
+        return len(self.image.exports.with_prefixes(MODULE_ENTRIES)) > 1
 
     @cached_property
     def _has_probe(self) -> bool:

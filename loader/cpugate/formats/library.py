@@ -79,6 +79,7 @@ class Inference(Frozen):
     cause: str = ""  # of the problem: UNSUPPORTED, MISSING_EXTRA or FAILED
     reaches: tuple[Reach, ...] = ()  # on the plainest CPU, then on each target of the audit
     asks: bool = False  # the code has a way of its own to learn of the CPU
+    has_several_modules: bool = False  # each with an entry of its own, such as `PyInit_*`
     largest_page: int = 0  # that its start-up accepts; 0 if nothing shows a limit
     page_refuser: str = ""  # the function that refuses a larger one
 

@@ -13,7 +13,7 @@ from cpugate.dependencies.closure import Binary
 from cpugate.dependencies.resolve import resolve_closure
 from cpugate.dependencies.search import LibrarySearch
 from cpugate.formats.imports import Replies, Surroundings
-from cpugate.formats.library import BY_IMPORT, ELF, Library
+from cpugate.formats.library import ELF, Library
 from cpugate.formats.read import read_file
 from cpugate.gate.hazards import Hazard, hazards
 from cpugate.gate.judge import judge, slice_for
@@ -76,7 +76,7 @@ class Examination:
         # An import calls only the entry of the module that it names, and ctypes calls none.
         last_name = module.rpartition(".")[2]
         own_entries = (f"PyInit_{last_name}", f"PyModExport_{last_name}") if module else ()
-        if own_entries and self._has_need_of_other_module(root, own_entries):
+        if own_entries and root.library.inference and root.library.inference.has_several_modules:
             root = self._as_one_module(root, own_entries)
         closure = resolve_closure(root, self._search, self._target)
         closure = with_neighbours(closure, self._audit_again)
@@ -84,13 +84,8 @@ class Examination:
         verdict.log(root.path)
         return hazards(closure, verdict, self._target, own_entries.__contains__)
 
-    def _has_need_of_other_module(self, root: Binary, own_entries: tuple[str, ...]) -> bool:
-        """An audit keeps one way to each need, so that of another module may hide this one's."""
-        inference = root.library.inference
-        needs = inference.reach_on(self._target.name).needs if inference else ()
-        return any(need.root == BY_IMPORT and need.entry not in own_entries for need in needs)
-
     def _as_one_module(self, root: Binary, entries: tuple[str, ...]) -> Binary:
+        """Audited again, since another module's start-up may hide this one's, or check for it."""
         self._module_entries[root.path] = entries
         facts = read_audited(root.path, [self._target], Surroundings(module_entries=entries))
         self.is_lasting &= all(map(is_lasting, facts))

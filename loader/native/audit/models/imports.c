@@ -35,10 +35,12 @@ static void model_plain(ImportCall *call) {
     }
 }
 
-/* Its result depends on what the file has given to the system, such as the name of a feature. */
-static void model_looks_up(ImportCall *call) {
+/* Compares two strings, or searches one for the other. */
+static void model_matches_name(ImportCall *call) {
+    if (may_be_name_of_feature(call, 0) || may_be_name_of_feature(call, 1)) {
+        raise_source(&call->result, call->solver->checks.untracked_source);
+    }
     model_plain(call);
-    raise_source(&call->result, call->solver->checks.untracked_source);
 }
 
 /* NULL or a negative number means that it failed, which is unlikely. */
@@ -92,7 +94,7 @@ static void model_replies(ImportCall *call) {
 
 const ImportModel IMPORT_MODELS[] = {
     {.name = "plain", .run = model_plain},
-    {.name = "looks_up", .run = model_looks_up},
+    {.name = "matches_name", .run = model_matches_name},
     {.name = "may_fail", .run = model_may_fail},
     {.name = "foreign", .run = model_foreign},
     {.name = "tells_of_cpu", .run = model_tells_of_cpu, .asks = true},
@@ -113,6 +115,8 @@ const ImportModel IMPORT_MODELS[] = {
     {.name = "windows_once", .run = model_windows_once},
     {.name = "guard_acquire", .run = model_guard_acquire},
     {.name = "guard_release", .run = model_guard_release},
+    {.name = "get_specific", .run = model_get_specific},
+    {.name = "set_specific", .run = model_set_specific},
     {.name = "atexit", .run = model_atexit},
     {.name = "pthread_create", .run = model_pthread_create},
     {.name = "pthread_join", .run = model_pthread_join},

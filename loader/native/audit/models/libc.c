@@ -76,6 +76,28 @@ static bool read_string(ImportCall *call, Value string, char *text) {
     return false;
 }
 
+bool may_be_name_of_feature(ImportCall *call, int index) {
+    static const char *const EXTENSIONS[] = {"avx",  "bmi",  "dotprod", "fma", "neon",
+                                             "simd", "sse3", "sse4",    "sve"};
+    Value string = call_argument(call, index);
+    if (tells_of_cpu(string) || (is_on_stack(string) && holds_answers(call->state, SPACE_STACK))) {
+        return true;
+    }
+    char text[MAX_STRING_BYTES];
+    if (!read_string(call, string, text)) {
+        return false;
+    }
+    for (char *letter = text; *letter; letter++) {
+        *letter |= 'a' - 'A'; /* which leaves digits as they are */
+    }
+    for (size_t extension = 0; extension < COUNT_OF(EXTENSIONS); extension++) {
+        if (strstr(text, EXTENSIONS[extension])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static Value ask_by_name(ImportCall *call, Value string) {
     char name[MAX_STRING_BYTES];
     if (!read_string(call, string, name)) {
@@ -144,6 +166,16 @@ void model_guard_release(ImportCall *call) {
     if (call->solver->start_up.is_running) {
         store(call->solver, call->state, call_argument(call, 0), 1, number(1));
     }
+}
+
+/* A thread's values are like the heap. */
+void model_get_specific(ImportCall *call) {
+    raise_source(&call->result, FROM_MEMORY);
+}
+
+/* pthread_setspecific(key, value) */
+void model_set_specific(ImportCall *call) {
+    store(call->solver, call->state, unknown(FROM_MEMORY), 8, call_argument(call, 1));
 }
 
 void model_atexit(ImportCall *call) {

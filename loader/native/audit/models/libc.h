@@ -24,6 +24,8 @@ void model_once(ImportCall *call);
 void model_windows_once(ImportCall *call);
 void model_guard_acquire(ImportCall *call);
 void model_guard_release(ImportCall *call);
+void model_get_specific(ImportCall *call);
+void model_set_specific(ImportCall *call);
 void model_atexit(ImportCall *call);
 void model_pthread_create(ImportCall *call);
 void model_pthread_join(ImportCall *call);
@@ -39,5 +41,8 @@ void model_memcmp(ImportCall *call);
 void model_strcmp(ImportCall *call);
 void model_strncmp(ImportCall *call);
 void model_malloc(ImportCall *call);
+
+/* Whether a check has chosen the string in this argument, or it speaks of an extension. */
+bool may_be_name_of_feature(ImportCall *call, int index);
 
 #endif

@@ -276,7 +276,8 @@ Value entry_chosen_by_check(Value address, Value entry) {
 }
 
 Value result_of_separate_call(const Solver *solver, u32 callee) {
-    bool may_be_check = is_within(solver, callee, DISTANCE_PART_OF_CHECK);
+    bool may_be_check =
+        is_within(solver, callee, DISTANCE_PART_OF_CHECK) || may_look_up_feature(solver, callee);
     Value result = unknown(may_be_check ? FROM_ELSEWHERE : FROM_MEMORY);
     /* Where nothing can be a check, start-up tests a result only to see whether it has failed. */
     if (solver->phase == PHASE_AT_LOAD && solver->checks.untracked_source == FROM_MEMORY) {

@@ -41,26 +41,30 @@ void note_stored_address(Solver *solver, const State *state, Value place, Value 
     if (!solver->relevance[table].leads_to_use || has_entry_near_check(solver, table)) {
         return;
     }
-    /* A constructor may go on to ask, and to throw. */
-    if (!state->is_past_check &&
-        is_within(solver, current_frame(solver)->node, DISTANCE_PART_OF_CHECK)) {
-        note_leak(solver);
-        return;
-    }
     MadeClass made = {.table = table, .chain = current_chain(solver)};
     PUSH(solver->allocator, solver->checks.made_classes, made);
+}
+
+/* A constructor may go on to check the CPU, and to throw. */
+void note_end_of_maker(Solver *solver, const Frame *frame) {
+    Checks *checks = &solver->checks;
+    bool has_made_any = checks->made_classes.count > frame->first_made_class;
+    if (has_made_any && !frame->result && solver->nodes[frame->node].checking.makes_check) {
+        checks->made_classes.count = frame->first_made_class;
+        note_leak(solver);
+    }
 }
 
 bool request_made_classes(Solver *solver) {
     Checks *checks = &solver->checks;
     /* An object may be made of every class, and a check then picks the one to call. */
-    bool has_any = checks->made_classes.count && !checks->guards_pointer;
-    for (size_t index = 0; has_any && index < checks->made_classes.count; index++) {
+    bool are_used = checks->made_classes.count && !checks->guards_pointer;
+    for (size_t index = 0; are_used && index < checks->made_classes.count; index++) {
         MadeClass made = checks->made_classes.items[index];
         set_outer_chain(solver, made.chain);
         solver->way = (Way){LEVEL_REACHED, CAUSE_NONE};
         request(solver, made.table, LEVEL_REACHED, PHASE_IN_CALL);
     }
     checks->made_classes.count = 0;
-    return has_any;
+    return are_used;
 }

@@ -8,7 +8,10 @@
 /* A path stores an address where it is not followed. It may be making an object. */
 void note_stored_address(Solver *solver, const State *state, Value place, Value address);
 
-/* Once all else is evaluated: requests the methods of those objects. Says whether there were any.
+/* A function has been evaluated, and may have made objects. */
+void note_end_of_maker(Solver *solver, const Frame *frame);
+
+/* Once all else is evaluated: requests those classes' methods. Says whether it has requested any.
  */
 bool request_made_classes(Solver *solver);
 

@@ -60,8 +60,7 @@ static u32 inline_steps_by_distance(const Solver *solver, u32 callee) {
         if (is_within(solver, callee, 0)) {
             return INLINE_STEPS_IF_PART_OF_CHECK;
         }
-        bool may_look_up = is_within(solver, callee, DISTANCE_WHEN_SHORT_OF_STEPS) &&
-                           node_size(solver->program, callee) <= MAX_LOOK_UP_BYTES;
+        bool may_look_up = may_look_up_feature(solver, callee);
         bool may_detect = solver->relevance[callee].calls_question;
         return may_look_up || may_detect ? INLINE_STEPS_IF_NEAR_CHECK : 0;
     }

@@ -43,6 +43,13 @@ static inline bool asks_or_calls_question(const Solver *solver, u32 node) {
     return node_of(solver->program, node)->asks || solver->relevance[node].calls_question;
 }
 
+/* Like `has_feature(number)`, which fills a table through another function when it is first called.
+ */
+static inline bool may_look_up_feature(const Solver *solver, u32 function) {
+    return is_within(solver, function, DISTANCE_WHEN_SHORT_OF_STEPS) &&
+           node_size(solver->program, function) <= MAX_LOOK_UP_BYTES;
+}
+
 static inline bool leads_to_check(const Solver *solver, u32 node) {
     return solver->relevance[node].distance != NO_DISTANCE;
 }

@@ -146,9 +146,9 @@ static void add_reply(Solver *solver, u32 function, u64 argument, Value result) 
 
 static void add_replies(Solver *solver, u32 export, Value result) {
     add_reply(solver, export, ANY_ARGUMENT, result);
-    bool may_look_up_feature = result.source != FROM_INPUT && !has_known_low_byte(result) &&
-                               node_size(solver->program, export) <= MAX_LOOK_UP_BYTES;
-    if (!may_look_up_feature) {
+    bool may_take_number = result.source != FROM_INPUT && !has_known_low_byte(result) &&
+                           node_size(solver->program, export) <= MAX_LOOK_UP_BYTES;
+    if (!may_take_number) {
         return;
     }
     u64 last_step = solver->budget.steps + SURVEY_STEPS_FROM_ONE_ROOT;

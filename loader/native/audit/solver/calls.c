@@ -114,7 +114,6 @@ static void escape_stack(Solver *solver, State *state) {
 void call_separately(Solver *solver, State *state, u32 node) {
     const NodeFacts *callee = &solver->nodes[node];
     note_unseen_caller(solver, node);
-    note_unfollowed_call(solver, state, node);
     note_separate_arguments(solver, state, node);
     /* It would not see what this path has just stored, so it waits until that has taken effect. */
     bool is_new = callee->request.level == LEVEL_UNREACHED;
@@ -125,6 +124,7 @@ void call_separately(Solver *solver, State *state, u32 node) {
         publish_stores(solver, state);
     }
     request_call(solver, node, state);
+    note_unfollowed_call(solver, state, node);
     /* Only a relevant callee is evaluated, and then shows what it does with its arguments. */
     if (!solver->relevance[node].is_relevant) {
         escape_register_arguments(solver, state, LEVEL_INDIRECT);

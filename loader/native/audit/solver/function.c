@@ -2,6 +2,7 @@
 
 #include "policy/caches.h"
 #include "policy/checks.h"
+#include "policy/classes.h"
 #include "policy/effort.h"
 #include "solver/join.h"
 #include "solver/operations.h"
@@ -139,6 +140,7 @@ static void push_frame(Solver *solver, u32 node, const Graph *graph, State *stat
         .first_step = solver->budget.steps,
         .first_fork = state->fork,
         .first_visit = solver->visits.count,
+        .first_made_class = solver->checks.made_classes.count,
         .way = way_of(state),
     };
     for (u32 index = 0; index < graph->block_count; index++) {
@@ -162,6 +164,7 @@ static State *pop_frame(Solver *solver) {
         return_past_checks(solver, frame);
         note_filled_caches(solver, frame);
     }
+    note_end_of_maker(solver, frame);
     solver->visits.count = frame->first_visit;
     solver->depth--;
     return frame->result;
@@ -181,7 +184,7 @@ State *evaluate_function(Solver *solver, u32 node, State *state) {
     NodeFacts *facts = &solver->nodes[node];
     /* With an indirect jump, such blocks have been taken for its cases. */
     bool has_handlers = graph->has_indirect_targets && !graph->has_indirect_jump;
-    has_handlers &= !is_waiting_for_check(solver); /* the calls that they belong to come first */
+    has_handlers &= !is_outermost_deferred(solver); /* the calls that they belong to come first */
     if (has_handlers && solver->relevance[node].leads_to_use && !facts->runs.has_run_handlers) {
         facts->runs.has_run_handlers = true;
         run_handlers(solver, graph, stack_at_entry);

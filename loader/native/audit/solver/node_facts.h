@@ -24,10 +24,11 @@ typedef struct {
     u8 phase;
     u8 evaluations;
     bool is_queued : 1;
-    bool is_deferred : 1;       /* until the pending stores have taken effect */
-    bool is_past_check : 1;     /* some caller was */
-    bool serves_check : 1;      /* see State */
-    bool has_any_arguments : 1; /* so one more caller of which nothing is known adds nothing */
+    bool is_deferred : 1;            /* until the pending stores have taken effect */
+    bool is_past_check : 1;          /* some caller was */
+    bool serves_check : 1;           /* see State */
+    bool may_have_started_check : 1; /* likewise */
+    bool has_any_arguments : 1;      /* so one more caller of which nothing is known adds nothing */
 } Request;
 
 /* Written by solver/skim.c. */

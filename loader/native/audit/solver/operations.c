@@ -183,7 +183,8 @@ static void assign(const Solver *solver, State *state, int to, Value value) {
 static bool run_load(Solver *solver, State *state, Site site) {
     const Op *op = op_at(site);
     Value address = address_of(state, op);
-    if (loads_flag_through_null(solver, address) || waits_for_check(solver, state, address)) {
+    if (loads_flag_through_null(solver, address) ||
+        defer_if_check_is_pending(solver, state, address)) {
         return false;
     }
     Value loaded = load(solver, state, address, op->width);

@@ -43,6 +43,7 @@ typedef struct {
     u64 first_step;
     u32 first_fork; /* the state's, at the entry */
     size_t first_visit;
+    size_t first_made_class;
     u32 current_block;
     u32 first_pending_block; /* no block before it has a pending state */
     Way way;                 /* to its entry */

@@ -158,11 +158,14 @@ static bool has_writer_near_check(Solver *solver, u32 variable) {
     return false;
 }
 
-bool waits_for_check(Solver *solver, State *state, Value address) {
+bool defer_if_check_is_pending(Solver *solver, State *state, Value address) {
     u32 reader = solver->globals.reader;
     if (!state->may_have_started_check || address.space != SPACE_IMAGE || reader == NO_NODE ||
-        solver->taken_side || solver->nodes[reader].request.evaluations > 1) {
+        solver->taken_side) {
         return false;
+    }
+    if (solver->phase == PHASE_IN_CALL && solver->nodes[reader].request.evaluations > 1) {
+        return false; /* it has had its wait */
     }
     u32 variable = node_at(solver->program, address.bits);
     if (variable == NO_NODE || !node_of(solver->program, variable)->is_writable ||
@@ -173,7 +176,11 @@ bool waits_for_check(Solver *solver, State *state, Value address) {
     if (has_bit(word.answers, address.bits & 7) || !has_writer_near_check(solver, variable)) {
         return false;
     }
-    if (!is_waiting_for_check(solver)) {
+    if (solver->phase == PHASE_AT_LOAD) { /* a callback is evaluated only among the calls */
+        hand_over_with_fields(solver, variable);
+        return false;
+    }
+    if (!is_outermost_deferred(solver)) {
         defer(solver, reader);
     }
     return true;

@@ -32,9 +32,9 @@ bool may_have_lost_own_store(Solver *solver, u32 variable);
 
 /* A path is about to load what a check that it has started may replace, as by `std::call_once`.
  * If so it must end, and its function is evaluated again once the check's stores take effect. */
-bool waits_for_check(Solver *solver, State *state, Value address);
+bool defer_if_check_is_pending(Solver *solver, State *state, Value address);
 
-static inline bool is_waiting_for_check(const Solver *solver) {
+static inline bool is_outermost_deferred(const Solver *solver) {
     u32 reader = solver->globals.reader;
     return reader != NO_NODE && solver->nodes[reader].request.is_deferred;
 }

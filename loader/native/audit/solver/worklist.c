@@ -121,6 +121,7 @@ void request_call(Solver *solver, u32 node, State *caller) {
     bool has_new_arguments = join_arguments(solver, node, caller, caller->level);
     solver->nodes[node].request.is_past_check |= caller->is_past_check;
     solver->nodes[node].request.serves_check |= callee_serves_check(solver, caller, node);
+    solver->nodes[node].request.may_have_started_check |= caller->may_have_started_check;
     update_request(solver, node, caller->level, solver->phase, has_new_arguments);
 }
 
@@ -208,6 +209,7 @@ void pass_requested_arguments(Solver *solver, u32 node, State *entry) {
     }
     entry->is_past_check = wanted->is_past_check;
     entry->serves_check = wanted->serves_check;
+    entry->may_have_started_check = wanted->may_have_started_check;
     if (wanted->evaluations < UINT8_MAX) {
         wanted->evaluations++;
     }
