@@ -22,7 +22,7 @@ from cpugate.audit.roots import (
 )
 from cpugate.audit.traits import PROBE, Decoder, joined
 from cpugate.errors import FileError
-from cpugate.formats.imports import ALONE, MODULE_ENTRIES, Surroundings
+from cpugate.formats.imports import ALONE, Surroundings
 from cpugate.formats.library import EXECUTABLE, PE, Library
 
 # Ways to learn of the CPU that the engine does not follow.
@@ -123,7 +123,7 @@ class Program:
 
     @property
     def has_several_modules(self) -> bool:
-        return len(self.image.exports.with_prefixes(MODULE_ENTRIES)) > 1
+        return sum(kind in (Root.MODULE, Root.MODULE_SLOTS) for kind, _ in self.roots.at_load) > 1
 
     @cached_property
     def _has_probe(self) -> bool:

@@ -66,7 +66,7 @@ _JNI_ENTRY = "JNI_OnLoad"
 RUNTIME_ENTRIES = (*MODULE_ENTRIES, f"{_JNI_ENTRY}\0")
 _MANGLED_OR_RESERVED = "_[Z_]"
 # Within camel case or a mangled name. Who passes an `__m256` has AVX already.
-_EXTENSIONS = ("avx", "sse2", "sse3", "sse4", "aesni", "neon", "dotprod", "m256", "m512")
+_EXTENSION = re.compile("avx|sse[234]|aesni|neon|dotprod|m256|m512")
 # The vector function ABI's variants, whose caller picks one by the letter for its instruction set.
 _VECTOR_VARIANT = re.compile(r"_ZGV[a-z][NM]")
 # Linux's functions for protection keys take a key, which only a CPU that has them hands out.
@@ -82,7 +82,7 @@ def is_labelled(name: str) -> bool:
     """Whether a symbol's name, like `dot_avx2`, tells callers what it needs."""
     if _VECTOR_VARIANT.match(name) or not _FEATURE_LABELS.isdisjoint(words(name)):
         return True
-    return name in _TAKES_A_KEY or any(map(name.lower().__contains__, _EXTENSIONS))
+    return name in _TAKES_A_KEY or bool(_EXTENSION.search(name.lower()))
 
 
 def export_roots(

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import sys
 from array import array
 from collections.abc import Iterable
-from itertools import chain
 
 from cpugate._region import Region
 from cpugate.errors import FileError
@@ -46,5 +44,10 @@ def name_in(strings: bytes, offset: int) -> str:
 
 def offsets_of(texts: Iterable[str], strings: bytes) -> set[int]:
     """Wherever a string table has one of these texts."""
-    searches = (re.finditer(re.escape(text.encode()), strings) for text in texts)
-    return {found.start() for found in chain.from_iterable(searches)}
+    offsets = set()
+    for text in map(str.encode, texts):
+        offset = strings.find(text)
+        while offset >= 0:
+            offsets.add(offset)
+            offset = strings.find(text, offset + 1)
+    return offsets
