@@ -75,6 +75,10 @@ UNCHECKED = {
         "static __thread void (*volatile step)(void) = wide;",
         "step();",
     ),
+    "the function of pthread_once": (
+        "static pthread_once_t once; static void set(void) { flag = 1; }",
+        "pthread_once(&once, set); if (flag) wide(); else puts(one);",
+    ),
     "a variable of the login": ("", 'if (!getenv("PATH")) abort(); wide();'),
 }
 ENTRIES = {

@@ -8,6 +8,7 @@
 #include "solver/escape.h"
 #include "solver/globals.h"
 #include "solver/memory.h"
+#include "solver/unseen_stores.h"
 
 void escape_arguments(ImportCall *call, int level) {
     note_foreign_arguments(call->solver, call->state);
@@ -158,6 +159,7 @@ bool call_import(Solver *solver, State *state, const Import *import, CallSite si
         .result = result_of_system_call(solver),
         .returns = true,
     };
+    mark_stores_as_past_call(state); /* but not those of a callback that the model follows */
     IMPORT_MODELS[import->model].run(&call);
     if (call.returns) {
         return_from_call(solver, state, call.result);

@@ -24,7 +24,6 @@ void return_from_call(Solver *solver, State *state, Value result) {
     }
     u64 vector_bytes = VECTOR_BYTES * (u64)convention->caller_saved_vectors;
     drop_words(state, (KeyRange){key_of(SPACE_VECTOR, 0), key_of(SPACE_VECTOR, vector_bytes)});
-    mark_stores_as_past_call(state);
     state->registers[convention->results[0]] = result;
     state->registers[convention->results[1]] = unknown(result.source);
     state->registers[FLAGS] = unknown(result.source);

@@ -75,6 +75,7 @@ void note_address_handed_over(Solver *solver, State *state, Value address) {
 }
 
 void note_unfollowed_call(Solver *solver, State *state, u32 callee) {
+    mark_stores_as_past_call(state);
     bool is_harmless = callee != NO_NODE && !solver->relevance[callee].is_relevant;
     state->may_have_started_check |= !is_harmless || state->is_past_own_check;
     if (callee != NO_NODE) {
