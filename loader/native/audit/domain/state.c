@@ -119,9 +119,12 @@ void drop_numbers(State *state, KeyRange range) {
     state->word_count = kept;
 }
 
+WordRange words_within(const State *state, KeyRange keys) {
+    return (WordRange){word_position(state, keys.start), word_position(state, keys.stop)};
+}
+
 WordRange words_in(const State *state, Space space) {
-    return (WordRange){word_position(state, key_of(space, 0)),
-                       word_position(state, key_of((Space)(space + 1), 0))};
+    return words_within(state, (KeyRange){key_of(space, 0), key_of((Space)(space + 1), 0)});
 }
 
 bool holds_answers(const State *state, Space space) {

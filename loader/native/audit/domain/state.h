@@ -77,6 +77,7 @@ typedef struct {
     u32 stop;
 } WordRange;
 
+WordRange words_within(const State *state, KeyRange keys);
 WordRange words_in(const State *state, Space space);
 
 bool holds_answers(const State *state, Space space);

@@ -127,6 +127,11 @@ static inline bool tells_of_cpu(Value value) {
     return value.is_answer || value.source == FROM_CPU;
 }
 
+/* Of a register that may be an argument: not if a check has only left it behind. */
+static inline bool passes_on_answer(Value value) {
+    return tells_of_cpu(value) && !(value.hints & HINT_STALE);
+}
+
 static inline bool same_values(const Value *left, const Value *right) {
     return left->bits == right->bits && left->known == right->known &&
            left->points_to == right->points_to && left->space == right->space &&

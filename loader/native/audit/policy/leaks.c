@@ -31,7 +31,7 @@ void note_foreign_arguments(Solver *solver, const State *state) {
         u32 node = function_at(solver->program, argument(solver, state, index));
         Value value = argument(solver, state, index);
         has_way_to_use |= node != NO_NODE && solver->relevance[node].leads_to_use;
-        has_answer |= node == NO_NODE && tells_of_cpu(value) && !(value.hints & HINT_STALE);
+        has_answer |= node == NO_NODE && passes_on_answer(value);
     }
     if (has_way_to_use && (has_answer || holds_answers(state, SPACE_STACK))) {
         note_leak(solver);
@@ -45,8 +45,8 @@ void note_escaped_locals(Solver *solver, const State *state, KeyRange locals) {
     }
     bool has_way_to_use = false;
     bool has_answer = false;
-    u32 index = word_position(state, locals.start);
-    for (; index < state->word_count && state->words[index].key < locals.stop; index++) {
+    WordRange words = words_within(state, locals);
+    for (u32 index = words.first; index < words.stop; index++) {
         u32 node = function_at(solver->program, read_word(&state->words[index]));
         has_way_to_use |= node != NO_NODE && solver->relevance[node].leads_to_use;
         has_answer |= node == NO_NODE && state->words[index].answers;

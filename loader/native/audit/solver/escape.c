@@ -53,8 +53,8 @@ static void add_local(const Solver *solver, EscapedLocals *locals, u64 address) 
 static void escape_held_addresses(Solver *solver, State *state, EscapedLocals *locals,
                                   KeyRange part, int level) {
     note_escaped_locals(solver, state, part);
-    u32 index = word_position(state, part.start);
-    for (; index < state->word_count && state->words[index].key < part.stop; index++) {
+    WordRange words = words_within(state, part);
+    for (u32 index = words.first; index < words.stop; index++) {
         if (!may_hold_address(&state->words[index])) {
             continue;
         }

@@ -83,7 +83,7 @@ void note_unfollowed_call(Solver *solver, State *state, u32 callee) {
     }
     for (int index = 0; index < solver->convention->argument_count; index++) {
         Value value = argument(solver, state, index);
-        state->may_have_started_check |= tells_of_cpu(value) && !(value.hints & HINT_STALE);
+        state->may_have_started_check |= passes_on_answer(value);
         note_address_handed_over(solver, state, value);
     }
     /* It may find other addresses in the variables that this path has set. */
